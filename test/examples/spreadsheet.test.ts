@@ -8,13 +8,14 @@ import { bareEnvironment } from "../../scripts/support/serve.mjs";
 import { backendNamed, testPen } from "../support/backends.ts";
 import { tempFolder } from "../support/child.ts";
 import { py } from "../support/python.ts";
+import { SLOW } from "../support/slow.ts";
 
 const FOLDER = "examples/spreadsheet";
 // The example takes what `auto` finds.
 const chosen = backendNamed("docker") ?? backendNamed("bubblewrap");
 const hasLibraries = inject("dataBackends").some(({ name }) => name === chosen?.name);
 
-test.runIf(hasLibraries)("the workbook holds the ledger's sums beside the uploaded targets", async () => {
+test.runIf(hasLibraries)("the workbook holds the ledger's sums beside the uploaded targets", SLOW, async () => {
   const out = tempFolder();
   const { stdout } = await promisify(execFile)(process.execPath, [`${FOLDER}/main.mjs`, out], {
     env: bareEnvironment(),

@@ -14,6 +14,7 @@ import { backendNamed, testPen } from "../support/backends.ts";
 import { tempFolder } from "../support/child.ts";
 import { penAndOffer } from "../support/offered-tools.ts";
 import { py } from "../support/python.ts";
+import { SLOW } from "../support/slow.ts";
 
 const docker = backendNamed("docker");
 const dataBackends = inject("dataBackends");
@@ -47,6 +48,7 @@ test.for(dataBackends)("plt.show() on $name hands over each chart that is not ye
 
 test.runIf(dataBackends.some(({ name }) => name === "docker"))(
   "the data image is the default, each library that it lists imports, and the prompt is under 1,000 tokens",
+  SLOW,
   async () => {
     const input = z.object({ city: z.string() });
     const tool = defineTool({ name: "get_weather", description: "Get a city's weather.", input, run: () => "dry" });
@@ -72,7 +74,7 @@ describe.runIf(docker)("the slim image", () => {
     expect(libraries).toEqual([]);
   });
 
-  test("can be extended with pip, and the model is told of the package", async () => {
+  test("can be extended with pip, and the model is told of the package", SLOW, async () => {
     const context = tempFolder();
     const wheel = "greeter-1.0-py3-none-any.whl";
     const files = {

@@ -6,6 +6,7 @@ import type { BackendName } from "../../orchestrator/sandbox/backend.ts";
 import { openBackend } from "../../orchestrator/sandbox/choose.ts";
 import type { SandboxOptions } from "../../orchestrator/sandbox/options.ts";
 import { whyNoDataLibraries } from "./data-libraries.ts";
+import { RUNS_SLOW } from "./slow.ts";
 
 export interface TestBackend {
   name: BackendName | "gvisor";
@@ -20,14 +21,11 @@ declare module "vitest" {
   }
 }
 
-/** `.ci/run` sets it to leave out gVisor and the data image, which are slow. `.ci/full` tests both. */
-const IS_QUICK = process.env.CALLPEN_TEST_QUICK === "true";
-
 const ALL: TestBackend[] = [
   { name: "bubblewrap", sandbox: { backend: "bubblewrap" } },
   { name: "docker", sandbox: { backend: "docker" } },
 ];
-if (!IS_QUICK) ALL.push({ name: "gvisor", sandbox: { backend: "docker", runtime: "runsc" } });
+if (RUNS_SLOW) ALL.push({ name: "gvisor", sandbox: { backend: "docker", runtime: "runsc" } });
 
 /** Only opens the backend: one that opens and then cannot run code must fail its tests, not skip them. */
 async function whyMissing({ sandbox }: TestBackend): Promise<string | undefined> {
@@ -61,7 +59,7 @@ export default async function setup(project: TestProject) {
   if (available.length === 0) throw new Error(`No backend works here.\n${report.join("\n")}`);
   const lacks = await keepAlive(Promise.all(available.map(({ sandbox }) => whyNoDataLibraries(sandbox.backend))));
   for (const [index, { name }] of available.entries()) {
-    if (IS_QUICK && name === "docker") continue;
+    if (!RUNS_SLOW && name === "docker") continue;
     if (lacks[index]) report.push(`Not tested: the data libraries on ${name}. ${lacks[index]}`);
   }
   if (report.length > 0 && process.env.CI) throw new Error(`CI must test every backend.\n${report.join("\n")}`);
