@@ -52,7 +52,7 @@ export class DirectTools {
     if (admission.kind === "refusal") return admission;
     const { toolWaitMs, approvalWaitMs } = this.#limits;
     let signal = this.#signal;
-    const call: GateCall = { id, closed: false, record: { name, input }, context: () => ({ signal }) };
+    const call: GateCall = { id, closed: false, record: { name, input }, admission, context: () => ({ signal }) };
     const pass = () => {
       signal = AbortSignal.any([this.#signal, AbortSignal.timeout(toolWaitMs)]);
       return abortable(gate.pass(admission, call), signal).catch(() => {

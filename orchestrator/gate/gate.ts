@@ -14,11 +14,15 @@ import { type Refusal, refusal, type ToolReply, type Verdict } from "./verdicts.
 const MAX_INPUT_DEPTH = 100;
 const MAX_FAULT_CHARS = 1000;
 
+/** The gate's own record of a call that it has let in. Only the gate writes to it. */
 export interface Admission {
   kind: "admission";
   tool: CatalogueTool;
   input: Record<string, unknown>;
   inputBytes: number;
+  /** What its schema made of its input, which is what its handler gets. */
+  checked?: { value: unknown };
+  hasHandlerStarted?: boolean;
 }
 
 export interface Spent {
@@ -28,8 +32,6 @@ export interface Spent {
 
 export interface GateCall extends OverseenCall {
   context(): ToolContext;
-  /** Set when its handler starts. */
-  isSent?: boolean;
 }
 
 /** Resolves once a process that took over would know that the call has come this far. It waits while the store is down. */
@@ -86,15 +88,15 @@ export class Gate {
     const { tool } = admission;
     const cancelled = (): Refusal => refusal("RuntimeError", "The call was cancelled.");
     // A call passes the gate a second time only after it has been approved.
-    const isApproved = call.checked !== undefined;
+    const isApproved = admission.checked !== undefined;
     const stage = tool.handler ? "started" : "allow";
     try {
-      if (!call.checked) {
+      if (!admission.checked) {
         const checked = await this.#checker.check(admission);
         if ("fault" in checked) {
           return refusal("ValueError", `Invalid input for ${tool.name}: ${checked.fault.slice(0, MAX_FAULT_CHARS)}`);
         }
-        call.checked = checked;
+        admission.checked = checked;
         const decision = call.closed ? cancelled() : await this.overseer.decide(call);
         if (typeof decision === "object") return decision;
         if (decision === "ask") return { kind: "ask" };
@@ -108,11 +110,11 @@ export class Gate {
       }
       if (unrecorded || call.closed) return unrecorded ?? cancelled();
       if (!tool.handler) return { kind: "for the client" };
-      call.isSent = true;
-      const { text, encoding } = await readResult(await tool.handler(call.checked.value, call.context()));
+      admission.hasHandlerStarted = true;
+      const { text, encoding } = await readResult(await tool.handler(admission.checked.value, call.context()));
       return await this.reply(call, text, false, encoding);
     } catch (error) {
-      if (!call.isSent) return this.#failedBeforeHandler(call, error);
+      if (!admission.hasHandlerStarted) return this.#failedBeforeHandler(admission, call, error);
       if (!call.closed) this.#logger.warn({ tool: tool.name, stack: stackFrames(error) }, "a tool handler threw");
       return this.reply(call, `Error: ${messageOf(error)}`, true);
     }
@@ -133,7 +135,7 @@ export class Gate {
   }
 
   /** It is raised in the code, which would take a text for the tool's own answer. */
-  #failedBeforeHandler({ record: { name }, checked, closed }: GateCall, error: unknown): Refusal {
+  #failedBeforeHandler({ checked }: Admission, { record: { name }, closed }: GateCall, error: unknown): Refusal {
     if (!closed) this.#logger.error({ tool: name, stack: stackFrames(error) }, "a call failed at the gate");
     const reason = checked
       ? "the gateway failed."

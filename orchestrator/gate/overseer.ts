@@ -30,13 +30,12 @@ export interface Controls {
 }
 
 export interface OverseenCall {
-  id: number;
+  readonly id: number;
   readonly closed: boolean;
-  record: { name: string; input: Record<string, unknown> | undefined };
-  /** What its schema made of its input, which is what its handler gets. */
-  checked?: { value: unknown };
+  readonly record: { name: string; input: Record<string, unknown> | undefined };
+  readonly admission: { kind: "admission"; checked?: { value: unknown } } | Refusal;
   /** What the process that held the run before decided, and counted. */
-  decided?: "allow" | "ask";
+  readonly decided?: "allow" | "ask";
 }
 
 type Own<Event> = Event extends InRun ? Omit<Event, keyof InRun> : never;
@@ -191,16 +190,20 @@ export class Overseer {
 
   #decided(call: OverseenCall, decision: Decision, by: string): void {
     if (!this.#controls.observer) return;
-    const { id: callId, record, checked } = call;
-    const effective = checked?.value === record.input ? undefined : effectiveInput(call);
+    const { id: callId, record } = call;
+    const effective = checkedInput(call)?.value === record.input ? undefined : effectiveInput(call);
     const changedInput = effective === JSON.stringify(record.input) ? undefined : effective;
     this.note({ type: "call.decision", callId, tool: record.name, decision, by, changedInput });
   }
 }
 
+function checkedInput({ admission }: OverseenCall): { value: unknown } | undefined {
+  return admission.kind === "admission" ? admission.checked : undefined;
+}
+
 /** A zod schema may trim, fill in and drop. Whoever decides must see what the handler will get, as JSON. */
-function effectiveInput({ record, checked }: OverseenCall): string {
-  const value = checked ? checked.value : record.input;
+function effectiveInput(call: OverseenCall): string {
+  const { value } = checkedInput(call) ?? { value: call.record.input };
   return JSON.stringify(isObject(value) ? value : { value }, (_key, each) =>
     typeof each === "bigint" ? `${each}` : each instanceof Map || each instanceof Set ? [...each] : each,
   );

@@ -47,8 +47,7 @@ export class CallLog implements CallsMade {
     for (const { tool, finished } of calls) if (!finished) this.#count(tool, 1);
   }
 
-  noteRefusal({ id, record }: Call, { message, limit }: Refusal): void {
-    record.error = message;
+  noteRefusal({ id }: Call, { limit }: Refusal): void {
     if (limit && id < this.#firstOverBudget) this.#limitBehind.set(id, limit);
   }
 

@@ -217,7 +217,7 @@ export class CallTable {
     this.#move(call, "queued");
     this.#options.log.noteReopened(call, earlier);
     if (stage === "started") {
-      call.isOutcomeUnknown = call.isSent = true;
+      call.isOutcomeUnknown = true;
       const message = `The outcome of this call to ${given.name} is unknown: the gateway stopped after starting it. It was not made again.`;
       this.#answer(call, refusal("RuntimeError", message));
     } else if (stage === "published") {
@@ -235,7 +235,7 @@ export class CallTable {
 
   #awaitClient(calls: Call[], until: number): void {
     for (const call of calls) {
-      call.isSent = true;
+      call.wasPublished = true;
       this.#move(call, "published");
       this.#setStage(call, "published", until);
     }
@@ -299,6 +299,7 @@ export class CallTable {
       );
     } else {
       const { raises, message, limit } = verdict;
+      record.error = message;
       log.noteRefusal(call, verdict);
       this.#close(call, limit === "toolWaitMs" ? "timed_out" : "refused");
       answers.add({ id, raises, message }, message.length);

@@ -29,7 +29,7 @@ export type CallStage =
 /** Where an open call is waiting in this process. Unlike its stage, this is not stored. See `CallTable`. */
 export type CallPlace = "queued" | "inFlight" | "awaitingApproval" | "unpublished" | "published";
 
-/** One open call on the host. */
+/** One open call on the host. Only its `CallTable` changes it. */
 export class Call implements GateCall {
   readonly id: number;
   readonly record: CallRecord;
@@ -39,11 +39,9 @@ export class Call implements GateCall {
   /** When its wait for a person or for the client ends. */
   until: number | undefined;
   closed = false;
-  /** Whether it has reached its handler or the client, and so may have had its effect. */
-  isSent = false;
+  wasPublished = false;
   /** An earlier process started its handler. */
   isOutcomeUnknown = false;
-  checked?: { value: unknown };
   decided?: "allow" | "ask";
   /** The clock of `limits.toolWaitMs`, while it runs. */
   wait: Timer | undefined;
@@ -56,6 +54,12 @@ export class Call implements GateCall {
     this.admission = admission;
     const input = admission.kind === "admission" ? admission.input : undefined;
     this.record = { name: name.toWellFormed(), input, status: "cancelled", resultBytes: 0, durationMs: 0 };
+  }
+
+  /** Whether it has reached its handler or the client, and so may have had its effect. */
+  get isSent(): boolean {
+    const { admission, wasPublished, isOutcomeUnknown } = this;
+    return wasPublished || isOutcomeUnknown || (admission.kind === "admission" && admission.hasHandlerStarted === true);
   }
 
   /** Made on demand, since an AbortController costs more than the rest of a call. */

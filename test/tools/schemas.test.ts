@@ -21,13 +21,14 @@ function gateFor(input: Tool["input"], logger = silentLogger, run = echo.run) {
   );
   const gate = new Gate(catalogueOf({ ...echo, input, run }), overseer, context.limits, logger);
   return async (value: Record<string, unknown>) => {
+    const admission = gate.admit({ id: 1, name: "echo", input: value });
     const call = {
       id: 1,
       record: { name: "echo", input: value },
+      admission,
       closed: false,
       context: () => ({ signal: new AbortController().signal }),
     };
-    const admission = gate.admit({ id: 1, name: "echo", input: value });
     const verdict = admission.kind === "admission" ? await gate.pass(admission, call) : admission;
     return verdict.kind === "refusal"
       ? `${verdict.raises}: ${verdict.message}`
