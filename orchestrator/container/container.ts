@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
-import { type FromGuest, type Job, type JobKind, kindOf } from "../../protocol/link.ts";
-import { abortable, onAbort } from "../core/async.ts";
+import { type Job, kindOf } from "../../protocol/link.ts";
+import { abortable } from "../core/async.ts";
 import { after, type Timer } from "../core/clock.ts";
 import { CallpenError } from "../core/errors.ts";
 import { emitAndWait } from "../core/events.ts";
@@ -9,14 +9,16 @@ import { newId } from "../core/ids.ts";
 import type { Limits } from "../core/limits.ts";
 import { Overseer } from "../gate/overseer.ts";
 import type { InRun } from "../observe/events.ts";
-import { type Ending, explain, NOT_STARTED, type Undelivered } from "../run/result.ts";
-import { Run } from "../run/run.ts";
+import { type Ending, explain, NOT_STARTED } from "../run/result.ts";
+import type { Run } from "../run/run.ts";
 import { firstSnapshot, type RunSnapshot } from "../run/snapshot.ts";
 import { awaitsClient, isInGuest, isUnattended, takesCalls } from "../run/state.ts";
+import { Archiver } from "./archiver.ts";
 import type { HeldSandbox } from "./held-sandbox.ts";
 import { IdleClock } from "./idle-clock.ts";
+import { makeRun } from "./make-run.ts";
 import { Mutex } from "./mutex.ts";
-import { deliverOutputs, type OnFile } from "./outputs.ts";
+import { SandboxSlot } from "./sandbox-slot.ts";
 import type {
   ContainerEvents,
   ContainerOptions,
@@ -26,9 +28,6 @@ import type {
   RunToAdopt,
 } from "./types.ts";
 import { Workspace } from "./workspace.ts";
-
-/** While the disk is full or away, an idle container keeps its sandbox for this many more idle times. */
-const ARCHIVE_RETRIES = 2;
 
 /** What an API id names: runs one after another, in a sandbox that is replaced if it is lost or was idle. */
 export class Container extends EventEmitter<ContainerEvents> {
@@ -41,22 +40,30 @@ export class Container extends EventEmitter<ContainerEvents> {
   readonly #idle: IdleClock;
   /** Held by a run from its start to its result, and while the files are archived. */
   readonly #mutex = new Mutex(() => this.#reviewUse());
-  #sandbox: HeldSandbox | undefined;
-  #sandboxesStopped: Promise<unknown> = Promise.resolve();
+  readonly #slot: SandboxSlot;
+  readonly #archiver: Archiver;
   /** From when it is made, which is just before it is sent, until its result. */
   #run: Run | undefined;
   #isHibernating = false;
   #holders = 0;
-  #failedArchives = 0;
 
   constructor(options: ContainerOptions) {
     super();
-    const { blobs, limits, restored } = options;
+    const { blobs, limits, logger, restored } = options;
     this.#options = options;
     this.id = restored?.id ?? newId("container");
     this.createdAt = restored?.createdAt ?? Date.now();
     this.workspace = new Workspace(blobs, options.account.tenant, limits, restored?.workspace);
     this.#idle = new IdleClock(limits, () => this.hibernate(explain("idleMs", limits) as string, { canWait: true }));
+    this.#slot = new SandboxSlot(options.sandboxes, this.#closing.signal)
+      .on("taken", () => this.#reviewUse())
+      .on("emptied", () => this.#idle.stop())
+      .on("lost", (sandbox, loss) => {
+        logger.warn({ container: this.id, sandbox: sandbox.id, reason: loss.lostBecause }, "sandbox lost");
+        this.#loseSandbox(loss);
+      });
+    const { id, workspace } = this;
+    this.#archiver = new Archiver({ id, workspace, slot: this.#slot, mutex: this.#mutex, logger });
     this.#lifetime = after(this.endsAt - Date.now(), () => {
       this.#end(explain("lifetimeMs", limits) as string, { stop: "lifetimeMs" });
       this.#mutex.drained.then(() => this.workspace.discard()).catch(() => {});
@@ -74,7 +81,7 @@ export class Container extends EventEmitter<ContainerEvents> {
   }
 
   get sandbox(): HeldSandbox | undefined {
-    return this.#sandbox;
+    return this.#slot.sandbox;
   }
 
   get run(): Run | undefined {
@@ -83,12 +90,12 @@ export class Container extends EventEmitter<ContainerEvents> {
 
   /** It has a sandbox, and no use for it at the moment. */
   get isIdle(): boolean {
-    return this.#sandbox !== undefined && this.#mutex.size === 0 && this.#holders === 0 && !this.#isHibernating;
+    return this.sandbox !== undefined && this.#mutex.size === 0 && this.#holders === 0 && !this.#isHibernating;
   }
 
   /** It has no sandbox and no work, so its workspace's state is all that there is to it. */
   get isDormant(): boolean {
-    return !this.#sandbox && this.#mutex.size === 0 && !this.#isHibernating;
+    return !this.sandbox && this.#mutex.size === 0 && !this.#isHibernating;
   }
 
   /** Whether something would be lost if another process took it now. */
@@ -97,21 +104,21 @@ export class Container extends EventEmitter<ContainerEvents> {
   }
 
   snapshot(): ContainerSnapshot {
-    const { id: sandboxId, guestRevision } = this.#sandbox ?? {};
+    const { id: sandboxId, guestRevision } = this.sandbox ?? {};
     const liveUntil = this.#idle.endsAt ?? this.expiresAt;
     return { ...this.workspace.state, sandboxId, guestRevision, liveUntil, run: this.#run };
   }
 
   /** Takes a sandbox now, and not at the first run. */
   async open(signal?: AbortSignal): Promise<void> {
-    await this.#takeSandbox(signal);
+    await this.#slot.take(signal);
   }
 
   /** Waits for earlier runs, but interrupts one that is paused: its client has moved on. */
   async start(request: RunRequest, signal?: AbortSignal): Promise<Run> {
     const { account, controls, limits } = this.#options;
     checkSize(request, limits);
-    if (this.#sandbox && this.#sandbox.guestRevision < 2 && request.catalogue.style === "plain") {
+    if (this.sandbox && this.sandbox.guestRevision < 2 && request.catalogue.style === "plain") {
       await this.hibernate("The sandbox was started by an earlier release, which had no plain style.");
     }
     const origin = { runId: randomUUID(), ...request.origin, tenant: account.tenant, containerId: this.id };
@@ -125,11 +132,11 @@ export class Container extends EventEmitter<ContainerEvents> {
       let ready: { run: Run; sandbox: HeldSandbox };
       // Prepare again if the sandbox was lost meanwhile, since a run in it would never end.
       do ready = await this.#prepare(request, origin, overseer, signal);
-      while (ready.sandbox !== this.#sandbox);
+      while (ready.sandbox !== this.sandbox);
       const { run } = ready;
       run.begin(request);
       this.#follow(run, release);
-      if (!("edit" in request)) this.workspace.notice = ""; // An edit that succeeds has no stderr.
+      if (!("edit" in request)) this.workspace.clearNotice(); // An edit that succeeds has no stderr.
       return run;
     } catch (error) {
       if (hasMutex) {
@@ -144,7 +151,7 @@ export class Container extends EventEmitter<ContainerEvents> {
 
   /** Takes a sandbox that another process started, with the run that is going in it, if there is one. */
   adopt(sandbox: HeldSandbox, liveUntil: number, going?: RunToAdopt): void {
-    this.#hold(sandbox);
+    this.#slot.hold(sandbox);
     this.#idle.inheritedEndsAt = liveUntil;
     if (going) {
       const { origin, kind, notice } = going.snapshot;
@@ -153,7 +160,7 @@ export class Container extends EventEmitter<ContainerEvents> {
       const run = this.#makeRun(going.snapshot, going, sandbox, overseer);
       run.adopt(going.hello, going.earlier);
       this.#follow(run, release);
-      if (kind !== "edit" && this.workspace.notice === notice) this.workspace.notice = "";
+      if (kind !== "edit" && this.workspace.notice === notice) this.workspace.clearNotice();
     }
     sandbox.listen();
     this.#reviewUse();
@@ -184,7 +191,10 @@ export class Container extends EventEmitter<ContainerEvents> {
       () => true,
     );
     const isWantedAgain = this.#holders > holders;
-    if (!hasFailed && !isWantedAgain) await this.#archive(why, canWait);
+    if (!hasFailed && !isWantedAgain) {
+      this.#run?.interrupt("idleMs");
+      await this.#archiver.archive(why, canWait);
+    }
     this.#isHibernating = false;
     this.#reviewUse();
   }
@@ -193,9 +203,7 @@ export class Container extends EventEmitter<ContainerEvents> {
   handOver(reason: Error): void {
     this.#closing.abort(reason);
     this.#lifetime.cancel();
-    this.#idle.stop();
-    this.#sandbox?.handOver();
-    this.#sandbox = undefined;
+    this.#slot.handOver();
     this.#run?.handOver(reason);
   }
 
@@ -206,7 +214,7 @@ export class Container extends EventEmitter<ContainerEvents> {
   /** Stored files stay, unless `workspace.discard` follows. */
   async close(reason = "The container is closed."): Promise<void> {
     this.#end(reason, { stop: "interrupt" });
-    await this.#sandboxesStopped;
+    await this.#slot.stopped;
   }
 
   #end(reason: string, ending: Omit<Ending, "report">): void {
@@ -226,8 +234,8 @@ export class Container extends EventEmitter<ContainerEvents> {
     overseer: Overseer,
     signal?: AbortSignal,
   ): Promise<{ run: Run; sandbox: HeldSandbox }> {
-    const isNewSandbox = !this.#sandbox;
-    const sandbox = await this.#takeSandbox(signal);
+    const isNewSandbox = !this.sandbox;
+    const sandbox = await this.#slot.take(signal);
     await this.workspace.prepare(sandbox.link, request.inputs ?? [], signal, () => this.#checkpoint());
     const identity = { origin, number: sandbox.runCount + 1, kind: kindOf(request), style: request.catalogue.style };
     const run = this.#makeRun(
@@ -242,37 +250,15 @@ export class Container extends EventEmitter<ContainerEvents> {
 
   #makeRun(snapshot: RunSnapshot, settings: RunSettings, sandbox: HeldSandbox, overseer: Overseer): Run {
     const { limits, logger } = this.#options;
-    const { catalogue, onOutput, onFile } = settings;
-    this.#run = new Run(snapshot, {
-      link: sandbox.link,
-      catalogue,
-      overseer,
-      limits,
-      logger,
-      onOutput,
-      ranOutOfMemory: () => sandbox.ranOutOfMemory(),
-      deliver: onFile && ((files) => this.#deliver(sandbox, snapshot.kind, files, onFile)),
-    });
+    this.#run = makeRun(snapshot, settings, { sandbox, workspace: this.workspace, overseer, limits, logger });
     settings.onRun?.(this.#run);
     return this.#run;
   }
 
-  async #deliver(
-    sandbox: HeldSandbox,
-    kind: JobKind,
-    files: NonNullable<FromGuest<"finished">["files"]>,
-    onFile: OnFile,
-  ): Promise<Undelivered> {
-    const undelivered = await deliverOutputs(sandbox, files, onFile, this.#options.limits);
-    // The result of such a command is a bare error code, so the next run names the file.
-    if (kind === "bash" && undelivered.hasOversizedFile) this.workspace.addNotice(undelivered.sentences.join(" "));
-    return undelivered;
-  }
-
   /** Listens to a run that the guest has, until its result. */
   #follow(run: Run, release: () => void): void {
-    this.#sandbox?.attach(run);
-    this.#failedArchives = 0;
+    this.sandbox?.attach(run);
+    this.#archiver.resetRetries();
     const restartIdleClock = (): void => {
       this.noteUse();
       this.#reviewUse();
@@ -295,80 +281,21 @@ export class Container extends EventEmitter<ContainerEvents> {
     });
   }
 
-  async #takeSandbox(signal: AbortSignal | undefined): Promise<HeldSandbox> {
-    this.throwIfClosed();
-    if (this.#sandbox) return this.#sandbox;
-    const wanted = new AbortController();
-    const listeners = [signal, this.#closing.signal].map((each) => onAbort(each, () => wanted.abort(each?.reason)));
-    try {
-      const sandbox = await this.#options.sandboxes(wanted.signal);
-      this.#hold(sandbox);
-      sandbox.listen();
-      if (wanted.signal.aborted) this.#destroySandbox();
-      wanted.signal.throwIfAborted();
-      this.#reviewUse();
-      return sandbox;
-    } finally {
-      for (const stopListening of listeners) stopListening();
-    }
-  }
-
-  #hold(sandbox: HeldSandbox): void {
-    this.#sandbox = sandbox;
-    sandbox.once("lost", (ending) => {
-      this.#options.logger.warn(
-        { container: this.id, sandbox: sandbox.id, reason: ending.lostBecause },
-        "sandbox lost",
-      );
-      this.#loseSandbox(ending);
-    });
-  }
-
-  async #archive(why: string, canWait: boolean): Promise<void> {
-    const sandbox = this.#sandbox;
-    this.#run?.interrupt("idleMs");
-    const { acquired, release } = this.#mutex.request();
-    await acquired;
-    if (sandbox && sandbox === this.#sandbox) {
-      const { link } = sandbox;
-      const failure = await this.workspace.archive(link);
-      // A link that drops is made again, or else the sandbox is reported as lost.
-      const triesAgain = failure?.mayPass && (!link.isOpen || (canWait && this.#failedArchives++ < ARCHIVE_RETRIES));
-      if (failure) {
-        const fate = triesAgain ? "are not stored yet" : "could not be kept";
-        this.#options.logger.warn({ container: this.id }, `an idle container's files ${fate}`);
-      }
-      if (!triesAgain) this.#giveUpSandbox(why, failure?.reason);
-    }
-    release();
-  }
-
-  #giveUpSandbox(why: string, failure: string | undefined): void {
-    if (failure) this.workspace.noteLoss();
-    const files = failure ? `are gone, and its files could not be kept: ${failure}` : "are gone; files are kept.";
-    this.workspace.addNotice(`${why} Variables ${files}`);
-    this.#destroySandbox();
-  }
-
   #loseSandbox(ending: Omit<Ending, "report">): void {
-    if (!this.#sandbox) return;
-    this.#destroySandbox();
+    if (!this.sandbox) return;
+    this.#slot.destroy();
     // A run that is being waited for says so itself; otherwise the next one has to.
     const state = this.#run?.state;
     if (this.workspace.noteLoss() && !(state && isInGuest(state) && !isUnattended(state))) {
       const { stop, lostBecause = "its gateway was stopped" } = ending;
       const why =
-        stop && stop !== "interrupt" ? explain(stop, this.#options.limits) : `The sandbox was lost: ${lostBecause}.`;
-      this.workspace.notice = `[${why} Variables and files from earlier runs are gone.]\n`;
+        stop && stop !== "interrupt"
+          ? (explain(stop, this.#options.limits) as string)
+          : `The sandbox was lost: ${lostBecause}.`;
+      this.workspace.tellOfLoss(why);
     }
     this.#run?.abandon(ending);
     this.emit("change");
-  }
-
-  #destroySandbox(): void {
-    this.#sandboxesStopped = Promise.all([this.#sandboxesStopped, this.#sandbox?.destroy()]).then(() => {});
-    this.#sandbox = undefined;
-    this.#idle.stop();
   }
 
   /** After any change: makes way for a run that is waiting, and starts or stops the idle clock. */
@@ -377,7 +304,7 @@ export class Container extends EventEmitter<ContainerEvents> {
     const hasWork = this.#mutex.size > 0;
     if (run && isUnattended(run.state) && this.#mutex.size > 1) run.interrupt("interrupt");
     this.#idle.stop();
-    if (this.#sandbox) {
+    if (this.sandbox) {
       const waitsForClient = run && awaitsClient(run.state) && !run.awaitsApproval;
       const isIdling = (!hasWork || waitsForClient) && this.#holders === 0;
       this.emit("expiry", isIdling ? this.#idle.start(hasWork) : this.#idle.spanMs(hasWork), !isIdling);

@@ -14,22 +14,36 @@ export function sandboxesOf(pool: Pool): SandboxSource {
   return async (signal) => new HeldSandbox(pool, await pool.acquire(signal));
 }
 
+export type Loss = Pick<Ending, "lostBecause" | "limit">;
+
+/** What a sandbox that another process started brings with it. */
+export interface SandboxPast {
+  guestRevision: number;
+  runCount: number;
+}
+
 /** A container's hold on one sandbox. It passes the guest's frames to the current run, and is lost with its link. */
-export class HeldSandbox extends EventEmitter<{ lost: [Pick<Ending, "lostBecause" | "limit">] }> {
+export class HeldSandbox extends EventEmitter<{ lost: [Loss] }> {
   link: Link;
-  guestRevision = GUEST_REVISION;
-  /** How many runs it has had. */
-  runCount = 0;
+  readonly guestRevision: number;
   protected readonly pool: Pool;
   protected readonly sandbox: Sandbox;
   protected run: Run | undefined;
   protected isReleased = false;
+  #runCount: number;
 
-  constructor(pool: Pool, sandbox: Sandbox) {
+  constructor(pool: Pool, sandbox: Sandbox, past?: SandboxPast) {
     super();
     this.pool = pool;
     this.sandbox = sandbox;
     this.link = sandbox.link;
+    this.guestRevision = past?.guestRevision ?? GUEST_REVISION;
+    this.#runCount = past?.runCount ?? 0;
+  }
+
+  /** How many runs it has had. */
+  get runCount(): number {
+    return this.#runCount;
   }
 
   get id(): string {
@@ -49,7 +63,7 @@ export class HeldSandbox extends EventEmitter<{ lost: [Pick<Ending, "lostBecause
 
   /** Frames go to this run until it ends. */
   attach(run: Run): void {
-    this.runCount = run.number;
+    this.#runCount = run.number;
     this.run = run;
     run.result.then(() => {
       if (this.run === run) this.run = undefined;

@@ -26,12 +26,12 @@ export interface WorkspaceState {
 
 /** A container's files: what comes in, and the archive that holds them while it has no sandbox. */
 export class Workspace {
-  notice: string;
   readonly #blobs: Blobs;
   readonly #tenant: string;
   readonly #limits: Limits;
   readonly #placed: Map<string, string>;
   #archiveId: string | undefined;
+  #notice: string;
 
   constructor(blobs: Blobs, tenant: string, limits: Limits, state?: WorkspaceState) {
     this.#tenant = tenant;
@@ -39,15 +39,28 @@ export class Workspace {
     this.#limits = limits;
     this.#placed = new Map(state?.placed);
     this.#archiveId = state?.archiveId;
-    this.notice = state?.notice ?? "";
+    this.#notice = state?.notice ?? "";
   }
 
   get state(): WorkspaceState {
-    return { archiveId: this.#archiveId, notice: this.notice, placed: [...this.#placed] };
+    return { archiveId: this.#archiveId, notice: this.#notice, placed: [...this.#placed] };
+  }
+
+  get notice(): string {
+    return this.#notice;
+  }
+
+  clearNotice(): void {
+    this.#notice = "";
+  }
+
+  /** It replaces any earlier notice, which was about what is now gone. */
+  tellOfLoss(why: string): void {
+    this.#notice = `[${why} Variables and files from earlier runs are gone.]\n`;
   }
 
   addNotice(text: string): void {
-    if (!this.notice.includes(text)) this.notice += `[${text}]\n`;
+    if (!this.#notice.includes(text)) this.#notice += `[${text}]\n`;
   }
 
   /** The sandbox is gone. Returns whether the files went with it. */
@@ -107,7 +120,7 @@ export class Workspace {
           cause: error,
         });
       }
-      this.notice += `[Files from earlier runs could not all be brought back: ${messageOf(error)}]\n`;
+      this.#notice += `[Files from earlier runs could not all be brought back: ${messageOf(error)}]\n`;
       this.#placed.clear();
     }
     this.#archiveId = undefined;
@@ -126,7 +139,7 @@ export class Workspace {
       const message = `${name} could not be put in $INPUT_DIR: ${reason.replace(/\.$/, "")}.`;
       const code = diskFull ? "too_large" : cause instanceof CallpenError ? cause.code : "invalid_request";
       if (!key) throw new CallpenError(code, message, { cause });
-      this.notice += `[${message}]\n`;
+      this.#notice += `[${message}]\n`;
     }
     if (key) this.#placed.set(name, key);
   }

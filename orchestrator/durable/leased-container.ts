@@ -1,6 +1,6 @@
 import { EventEmitter } from "node:events";
 import { Container } from "../container/container.ts";
-import { type SandboxSource, sandboxesOf } from "../container/held-sandbox.ts";
+import { type SandboxPast, type SandboxSource, sandboxesOf } from "../container/held-sandbox.ts";
 import type { ContainerOptions, RunRequest, RunSettings } from "../container/types.ts";
 import { HandedOverError } from "../core/errors.ts";
 import { QuotaError } from "../core/quotas.ts";
@@ -158,9 +158,9 @@ export class LeasedContainer extends EventEmitter<LeasedEvents> implements Conta
   }
 
   /** Ties a sandbox to this lease, so that it outlives its link. `onRelease` frees its place in the tenant's quota. */
-  linger(sandbox: Sandbox, onRelease: () => void): LingeringSandbox {
+  linger(sandbox: Sandbox, onRelease: () => void, past?: SandboxPast): LingeringSandbox {
     const hold = { epoch: this.lease.epoch, save: () => this.lease.save(), giveUp: () => void this.handOver() };
-    return new LingeringSandbox(this.#options.pool, sandbox, hold, onRelease);
+    return new LingeringSandbox(this.#options.pool, sandbox, hold, onRelease, past);
   }
 
   /** Writes the row if others depend on a change: it has come to rest, it is dormant, or the last write failed. */

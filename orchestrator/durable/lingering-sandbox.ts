@@ -1,4 +1,4 @@
-import { HeldSandbox } from "../container/held-sandbox.ts";
+import { HeldSandbox, type SandboxPast } from "../container/held-sandbox.ts";
 import { after, type Timer } from "../core/clock.ts";
 import { HandedOverError } from "../core/errors.ts";
 import type { Run } from "../run/run.ts";
@@ -37,8 +37,8 @@ export class LingeringSandbox extends HeldSandbox {
   #renewal: Timer | undefined;
   #renew = (): void => {};
 
-  constructor(pool: Pool, sandbox: Sandbox, lease: LeaseHold, onRelease: () => void) {
-    super(pool, sandbox);
+  constructor(pool: Pool, sandbox: Sandbox, lease: LeaseHold, onRelease: () => void, past?: SandboxPast) {
+    super(pool, sandbox, past);
     this.#lease = lease;
     this.#onRelease = onRelease;
   }

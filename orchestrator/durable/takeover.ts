@@ -36,8 +36,7 @@ export async function takeOver(
     if (row.sandboxId) await pool.backend.stop(row.sandboxId).catch(() => {});
     return;
   }
-  const sandbox = leased.linger(found.sandbox, quota.count(account));
-  Object.assign(sandbox, { guestRevision, runCount: found.hello.run });
+  const sandbox = leased.linger(found.sandbox, quota.count(account), { guestRevision, runCount: found.hello.run });
   if (!run || neverArrived) {
     if (run) noteEnd(run, NOT_STARTED, options);
     leased.container.adopt(sandbox, liveUntil);
@@ -65,9 +64,8 @@ async function recordLoss(
   options: LeasedOptions,
 ): Promise<void> {
   options.logger.warn({ container: container.id, reason: because }, "sandbox lost");
-  if (container.workspace.noteLoss() && !run?.mayBeWanted) {
-    container.workspace.notice = `[The sandbox was lost: ${because}. Variables and files from earlier runs are gone.]\n`;
-  }
+  if (container.workspace.noteLoss() && !run?.mayBeWanted)
+    container.workspace.tellOfLoss(`The sandbox was lost: ${because}.`);
   if (!run) return lease.save();
   const result = resultOfLost(run, because);
   lease.unsavedResults.push({ id: run.origin.runId, result, expiresAt: container.endsAt });
