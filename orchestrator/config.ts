@@ -16,6 +16,8 @@ export interface PenOptions {
   upstream?: Upstream | undefined;
   /** How the model is asked for code, and how Python treats that code. Small models need `plain`. Default: `managed`. */
   style?: Style | undefined;
+  /** Gives every request code and the host tools unasked, and lets code call the client's tools. Default: false. */
+  code?: boolean | undefined;
   sandbox?: SandboxOptions | undefined;
   limits?: Partial<Limits> | undefined;
   /** What the model is offered beside Python. Both are on by default. */
@@ -40,6 +42,7 @@ export const penSchema = z.strictObject({
     .custom<Upstream>((value) => value instanceof Upstream, "must be an upstream, such as anthropicUpstream(client)")
     .optional(),
   style: styleSchema.default("managed"),
+  code: z.boolean().default(false),
   sandbox: sandboxSchema.prefault({}),
   limits: limitsSchema.prefault({}),
   serverTools: serverToolsSchema.prefault({}),
@@ -58,6 +61,7 @@ export const penSchema = z.strictObject({
 export interface ModelSettings {
   maxTokens?: number | undefined;
   style?: Style | undefined;
+  code?: boolean | undefined;
 }
 
 export type PenSettings = z.output<typeof penSchema> & { settingsOf?(model: string): ModelSettings | undefined };

@@ -83,6 +83,7 @@ function addServe(program: Command): void {
   withModelFlags(withPenFlags(program.command("serve")))
     .summary("serve the Messages API with programmatic tool calling")
     .description("Serve the Messages API. An application needs only to change its base URL.")
+    .option("--code", "give every request code and the host tools, without the client asking")
     .option("--port <number>", "the port, or 0 for any free one (default: 8787)")
     .option("--host <address>", "the address to listen on; beyond loopback it needs keys (default: 127.0.0.1)")
     .option(

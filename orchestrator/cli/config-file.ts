@@ -54,6 +54,7 @@ export function configSchema(folder: string) {
     storage: z.enum(STORAGES).optional(),
     ...modelFields(path),
     style: styleSchema.optional(),
+    code: z.boolean().optional(),
     tools: path.optional(),
     mcpServers: section(serverEntries(folder)),
     logLevel: z.enum(LOG_LEVELS).optional(),

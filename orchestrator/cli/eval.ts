@@ -79,13 +79,14 @@ async function configFor(flags: EvalFlags): Promise<Config> {
   return { ...config, tools: undefined, mcpServers: {}, policy: undefined, hooks: undefined };
 }
 
-/** Without the key and the timeout, which a user may have to change in order to go on, or the unused style. */
+/** Without the key and the timeout, which a user may have to change in order to go on, or what eval overrides. */
 function serverIn({ upstream, script, upstreams, models }: Config): object {
   const servers = Object.entries(upstreams ?? {}).map(([name, server]) => [
     name,
     { ...server, keyEnv: undefined, timeoutMs: undefined },
   ]);
-  const routes = Object.entries(models ?? {}).map(([name, model]) => [name, { ...model, style: undefined }]);
+  const unused = { style: undefined, code: undefined };
+  const routes = Object.entries(models ?? {}).map(([name, model]) => [name, { ...model, ...unused }]);
   return { upstream, script, servers, routes };
 }
 

@@ -16,6 +16,7 @@ import { type ModelFlags, modelOverrides } from "./model-settings.ts";
 export interface PenFlags extends ModelFlags {
   config?: string;
   style?: Config["style"];
+  code?: boolean;
   tools?: string;
   mcp?: string[];
   sandbox?: Config["sandbox"]["backend"];
@@ -52,16 +53,14 @@ export async function configFrom(flags: PenFlags): Promise<Config> {
   const file = await loadConfig(flags.config);
   const { tools = file.tools, logLevel = file.logLevel } = flags;
   const { sandbox: backend = file.sandbox.backend, image = file.sandbox.image, runtime = file.sandbox.runtime } = flags;
-  // The flag overrides the style of each model too.
-  const restyled =
-    flags.style &&
-    file.models &&
-    Object.entries(file.models).map(([name, model]) => [name, { ...model, style: flags.style }]);
+  // These flags override the entry of each model too.
+  const forEveryModel = { ...(flags.style && { style: flags.style }), ...(flags.code && { code: true }) };
+  const models = Object.entries(file.models ?? {}).map(([name, model]) => [name, { ...model, ...forEveryModel }]);
   return {
     ...file,
-    ...(restyled && { models: Object.fromEntries(restyled) }),
+    ...(file.models && { models: Object.fromEntries(models) }),
     ...modelOverrides(flags),
-    style: flags.style ?? file.style,
+    ...forEveryModel,
     tools,
     mcpServers: Object.assign({}, file.mcpServers, ...(await Promise.all((flags.mcp ?? []).map(readServers)))),
     logLevel,
@@ -85,7 +84,7 @@ export async function penSettings(
   config: Config,
   given: Pick<PenOptions, "upstream" | "tools" | "tracer">,
 ): Promise<PenSettings> {
-  const { sandbox, limits, serverTools, policy, style, models } = config;
+  const { sandbox, limits, serverTools, policy, style, code, models } = config;
   const { upstream, tools, tracer } = given;
   const own = {
     sandbox,
@@ -93,6 +92,7 @@ export async function penSettings(
     serverTools,
     policy,
     style,
+    code,
     hooks: await loadHooks(config.hooks),
     logger: loggerOf(config),
   };

@@ -30,6 +30,7 @@ const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox"}.${s
   models: WITH_API,
   serverTools: WITH_API,
   style: [...GATEWAY, "run", "ask", "mcp"],
+  code: GATEWAY,
   tools: WITH_OWN_TOOLS,
   mcpServers: WITH_OWN_TOOLS,
   policy: [...WITH_OWN_TOOLS, "serve --replay"],

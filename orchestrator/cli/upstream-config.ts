@@ -76,6 +76,7 @@ const target = z.preprocess(
     upstream: z.string(),
     model: z.string().min(1).optional(),
     style: styleSchema.optional(),
+    code: z.boolean().optional(),
     ...optionFields,
   }),
 );

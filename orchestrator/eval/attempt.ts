@@ -48,6 +48,7 @@ export async function attempt(task: Task, way: Way, setup: Setup): Promise<Attem
     // The way sets the style, whatever the config says of this model.
     style: isDirect ? "managed" : way,
     settingsOf: undefined,
+    code: false,
     upstream: recorder.watchUpstream(setup.upstream),
     tools: task.tools(ledger).map((tool) => recorder.watchTool(tool)),
     // A sandbox is ready before the clock starts, as under `serve`.

@@ -1,29 +1,34 @@
 // Sorts a request's tools into what the model is offered and what its code may call. Pure.
 import type { Inventory } from "../../protocol/link.ts";
 import { type MessagesRequest, type RequestTool, SERVER_TOOLS } from "../../protocol/messages.ts";
-import { messageOf } from "../core/errors.ts";
 import type { Limits } from "../core/limits.ts";
 import { paced } from "../core/pace.ts";
 import type { Style } from "../core/style.ts";
 import type { Rule } from "../gate/policy.ts";
 import { Catalogue } from "../tools/catalogue.ts";
-import { type CatalogueTool, toolName } from "../tools/define.ts";
-import { checkByJsonSchema, schemaText } from "../tools/input-check.ts";
-import { type JsonSchema, normalize } from "../tools/json-schema.ts";
+import type { CatalogueTool } from "../tools/define.ts";
 import { signature } from "../tools/signatures.ts";
 import { bashTool, codeTool, editorTool } from "./code-tool.ts";
+import { hasOutputFormat, impliesCode, withCallersFromCode } from "./implied-code.ts";
 import { plainPrompt } from "./plain/prompt.ts";
 import { invalidRequest } from "./refusals.ts";
+import {
+  asksForCode,
+  CURRENT_CALLER,
+  callersOf,
+  checkTools,
+  clientTool,
+  FIRST_CALLER,
+  isClientTool,
+  isCodeCallable,
+  isCodeTool,
+  isCustom,
+  PYTHON_ONLY,
+} from "./request-tools.ts";
 
-const FIRST_CALLER = "code_execution_20250825";
-const CURRENT_CALLER = "code_execution_20260120";
-const CODE_CALLERS = [FIRST_CALLER, CURRENT_CALLER, "code_execution_20260521"];
-const PYTHON_ONLY = "code_execution_20250522";
-const CODE_TOOL_TYPES = [PYTHON_ONLY, ...CODE_CALLERS];
 /** Types that the client runs, or that hold several tools. Every other type is a server tool of the upstream's. */
 const NOT_A_SERVER_TOOL = /^(?:bash|text_editor|memory|computer|wait)_|toolset/;
-// What is done with all of a request's tools at once takes time in proportion to these, on the event loop.
-const MAX_TOOLS = 10_000;
+/** Writing them into one description takes time in proportion, on the event loop. */
 const MAX_SIGNATURE_CHARS = 16 * 1024 * 1024;
 
 export interface Offer {
@@ -42,11 +47,15 @@ export interface Offer {
   callerType: string;
   /** Whether the request lists the code tool, and does not just imply it. */
   declared: boolean;
+  /** Whether code is on only because of `code: true`, so that the client may know nothing of it. */
+  isUnasked: boolean;
 }
 
 export interface OfferContext {
   hostTools: readonly CatalogueTool[];
   style: Style;
+  /** The model's `code` setting. */
+  code: boolean;
   limits: Limits;
   inventory: Inventory;
   /** The rule for this request's tenant. */
@@ -56,39 +65,28 @@ export interface OfferContext {
   serverTools: { bash: boolean; editor: boolean };
 }
 
-const isCodeTool = ({ type }: RequestTool): boolean => type?.startsWith("code_execution_") === true;
-const isCustom = ({ type }: RequestTool): boolean => !type || type === "custom";
-const callersOf = (tool: RequestTool): string[] => tool.allowed_callers ?? ["direct"];
-const isCodeCallable = (tool: RequestTool): boolean => callersOf(tool).some((caller) => caller !== "direct");
-const isClientTool = (tool: RequestTool): boolean => isCustom(tool) && isCodeCallable(tool);
-
-export function asksForCode(tools: RequestTool[]): boolean {
-  return tools.some((tool) => isCodeTool(tool) || (isCustom(tool) ? isCodeCallable(tool) : mentionsCodeCaller(tool)));
-}
-
-/** A toolset has its callers in nested settings. */
-function mentionsCodeCaller(tool: RequestTool): boolean {
-  return /"allowed_callers":\[[^\]]*"code_execution_/.test(JSON.stringify(tool));
-}
-
 export async function readOffer(request: MessagesRequest, context: OfferContext): Promise<Offer> {
   const { limits, inventory, style, serverTools: allowed } = context;
-  const tools = request.tools ?? [];
-  if (!asksForCode(tools)) {
+  const given = request.tools ?? [];
+  const isAsked = asksForCode(given);
+  const isImplied = context.code && impliesCode(request, style);
+  if (!isAsked && !isImplied) {
     const none = { serverTools: new Set<string>(), catalogue: new Catalogue([]), codeOnly: new Set<string>() };
     return {
       ...none,
       style,
       isForClient: () => true,
-      modelTools: tools.map(forModel),
+      modelTools: given.map(forModel),
       callerType: CURRENT_CALLER,
       declared: false,
+      isUnasked: false,
     };
   }
-  checkTools(tools);
+  checkTools(given, (tool) => !isAsked && isCustom(tool) && !tool.allowed_callers);
+  const tools = isImplied ? await withCallersFromCode(request, context.ruleFor) : given;
   const declared = tools.find(isCodeTool);
   const catalogue = await catalogueOf(tools, context);
-  if (style === "plain" && (request.output_config as { format?: unknown } | null)?.format) {
+  if (style === "plain" && hasOutputFormat(request)) {
     throw invalidRequest(
       "output_config.format: a model in the plain style could then write no code. Ask for the format in a request without tools.",
     );
@@ -139,6 +137,7 @@ export async function readOffer(request: MessagesRequest, context: OfferContext)
     isForClient: (name) => !names.has(name) && !codeOnly.has(name) && (hasToolset || offered.has(name)),
     callerType,
     declared: declared !== undefined,
+    isUnasked: !isAsked,
   };
 }
 
@@ -176,56 +175,6 @@ function mustPassGate(tool: RequestTool, index: number, { ruleFor, hasCallHooks 
   throw invalidRequest(
     `tools.${index}.allowed_callers: the gateway's ${name} restricts ${tool.name}, so it must be called from code.`,
   );
-}
-
-function checkTools(tools: RequestTool[]): void {
-  if (tools.length > MAX_TOOLS) throw invalidRequest(`tools: a request with code may have ${MAX_TOOLS} at most.`);
-  const names = new Set<string>();
-  for (const [index, tool] of tools.entries()) {
-    const fault = faultOf(tool) ?? (tool.name && names.has(tool.name) && `name: two tools are named "${tool.name}"`);
-    if (fault) throw invalidRequest(`tools.${index}.${fault}.`);
-    if (tool.name) names.add(tool.name);
-  }
-}
-
-function faultOf(tool: RequestTool): string | undefined {
-  const { type, name = "" } = tool;
-  const unknownCaller = callersOf(tool).find((caller) => caller !== "direct" && !CODE_CALLERS.includes(caller));
-  if (unknownCaller) return `allowed_callers: "${unknownCaller}" is none of direct, ${CODE_CALLERS.join(", ")}`;
-  if (callersOf(tool).length === 0) return "allowed_callers: must not be empty";
-  if (isCodeTool(tool)) {
-    if (!CODE_TOOL_TYPES.includes(type as string)) return `type: ${type} is none of ${CODE_TOOL_TYPES.join(", ")}`;
-    return name === "code_execution" ? undefined : 'name: must be "code_execution"';
-  }
-  if (!isCustom(tool)) {
-    return mentionsCodeCaller(tool) ? `allowed_callers: a tool of type ${type} can only be called directly` : undefined;
-  }
-  if (!toolName.safeParse(name).success) return "name: must match ^[a-zA-Z0-9_-]{1,128}$";
-  if ((SERVER_TOOLS as readonly string[]).includes(name)) return `name: "${name}" is taken by the code execution tool`;
-  if (!tool.input_schema) return "input_schema: is required";
-  return tool.strict && isCodeCallable(tool) ? "strict: not supported on a tool that is called from code" : undefined;
-}
-
-function clientTool(tool: RequestTool, index: number): CatalogueTool {
-  const reading = <T>(key: string, read: () => T): T => {
-    try {
-      return read();
-    } catch (error) {
-      throw invalidRequest(`tools.${index}.${key}: ${messageOf(error)}`);
-    }
-  };
-  const output = tool.output_schema;
-  const examples = Array.isArray(tool.input_examples) ? tool.input_examples : [];
-  const lines = [tool.description ?? "", ...examples.map((example) => `Example input: ${JSON.stringify(example)}`)];
-  return {
-    name: tool.name as string,
-    description: lines.join("\n"),
-    input: reading("input_schema", () => checkByJsonSchema(tool.input_schema ?? {}, { allowCycles: false })),
-    output: output
-      ? reading("output_schema", () => normalize(JSON.parse(schemaText(output))) as JsonSchema)
-      : undefined,
-    deferred: tool.defer_loading === true,
-  };
 }
 
 /** Our tools stand where the code tool stood. The cache marker of a tool that is left out moves to the one before. */

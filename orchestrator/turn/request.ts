@@ -10,10 +10,11 @@ import { parseOrThrow } from "../core/errors.ts";
 import { blocksOf, isCallFromCode, isServerCall, isServerResult, isUpload } from "./blocks.ts";
 import { type OpenWork, readOpenWork } from "./continuation.ts";
 import { toModelHistory } from "./model-history.ts";
-import { asksForCode, type Offer, type OfferContext, readOffer, withoutOutputSchema } from "./offer.ts";
+import { type Offer, type OfferContext, readOffer, withoutOutputSchema } from "./offer.ts";
 import { withScriptAsCall } from "./plain/reply.ts";
 import { mayRunScript, toPlainRequest } from "./plain/request.ts";
 import { invalidRequest, ThreadUnsupportedError } from "./refusals.ts";
+import { asksForCode } from "./request-tools.ts";
 import type { Uploads } from "./uploads.ts";
 
 const UNSUPPORTED_BLOCKS = new Set(["tool_addition", "tool_removal"]);
@@ -88,7 +89,10 @@ export function promptFor(request: CodeRequest, content: Block[]): Prompt {
 function managedRequest({ body, offer, continuation, uploads }: CodeRequest, content: Block[]): MessagesRequest {
   const { container: _container, stream: _stream, tools: _tools, tool_choice: choice, ...rest } = body;
   // A choice that stayed forced would never let the model answer.
-  const isSpent = (choice?.type === "any" || choice?.type === "tool") && (continuation || content.length > 0);
+  const isForced = choice?.type === "any" || choice?.type === "tool";
+  // But a client that asked for no code counts on a call of one of its own tools, and ours do not satisfy it.
+  const awaitsOwnTool = offer.isUnasked && offer.style === "managed" && !offer.serverTools.has(choice?.name ?? "");
+  const isSpent = isForced && !awaitsOwnTool && (continuation || content.length > 0);
   const { name: _name, ...unforced } = { ...choice, type: "auto" };
   return {
     ...rest,

@@ -22,6 +22,8 @@ export interface TurnServices {
   retentionMs: number;
   /** Aborts when the pen closes. */
   closing: AbortSignal;
+  /** Whether the model has `code: true`. */
+  hasCode(model: string): boolean;
   /** Needs a sandbox the first time, to see what is installed there. */
   offerContext(tenant: string, model: string): Promise<OfferContext>;
 }

@@ -46,9 +46,11 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
   };
 
   const rulesOf = (tenant: string) => ({ hostTools, ruleFor: (tool: string) => controls.policy.ruleFor(tenant, tool) });
+  const hasCode = (modelName: string): boolean => settings.settingsOf?.(modelName)?.code ?? settings.code;
   const offerContext = async (tenant: string, modelName: string): Promise<OfferContext> => ({
     ...rulesOf(tenant),
     style: settings.settingsOf?.(modelName)?.style ?? settings.style,
+    code: hasCode(modelName),
     hasCallHooks: Boolean(controls.hooks.beforeCall ?? controls.hooks.afterCall),
     serverTools,
     limits,
@@ -61,7 +63,7 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
     lingers: server !== undefined,
     catalogueOf: (tenant, source) => catalogueOf(JSON.parse(source ?? "[]"), rulesOf(tenant)),
   });
-  const turns = new Turns({ ...shared, model, registry, offerContext });
+  const turns = new Turns({ ...shared, model, registry, hasCode, offerContext });
 
   async function checkReady(): Promise<void> {
     closing.signal.throwIfAborted();

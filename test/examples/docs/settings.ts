@@ -26,6 +26,7 @@ export const SETTINGS: Checks = {
   "docs/sandboxes.md#sandboxes yaml": loadsAs({ sandbox: { image: "callpen-sandbox:data", preload: ["pandas"] } }),
   "docs/models.md#in-the-commands yaml": loadsAs({ models: { "claude-haiku-*": { upstream: "local" } } }),
   "docs/models.md#styles yaml": loadsAs({ models: { smollm3: { style: "plain" } } }),
+  "docs/models.md#code-for-every-client yaml": loadsAs({ models: { analyst: { code: true } } }),
   "docs/models.md#settings-for-one-model yaml": loadsAs({ models: { qwen3: { maxTokens: 4096 } } }),
   "docs/monitoring.md#spans yaml": loadsAs({ traces: { endpoint: "http://127.0.0.1:4318" } }),
 
