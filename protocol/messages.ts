@@ -102,4 +102,6 @@ export type StreamEvent =
   | { type: "content_block_delta"; index: number; delta: Block }
   | { type: "content_block_stop"; index: number }
   | { type: "message_delta"; delta: { stop_reason?: string | null; [field: string]: unknown }; usage: Usage }
-  | { type: "message_stop" };
+  | { type: "message_stop" }
+  /** callpen's own, for a caller that `waitsToEnd`: a call has begun to wait for approval, or none waits any more. */
+  | { type: "approval_wait"; isWaiting: boolean };

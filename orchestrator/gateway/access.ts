@@ -4,7 +4,7 @@ import { z } from "zod";
 import { DEFAULT_TENANT, tenantName } from "../core/quotas.ts";
 import { type ApiKey, hashOfKey, type Keys } from "../store/keys.ts";
 import type { Env } from "./env.ts";
-import { errorResponse, failure } from "./errors.ts";
+import { refuse } from "./errors.ts";
 
 const LOOPBACK_HOST = /^(?:localhost|127\.\d+\.\d+\.\d+|\[::1\])(?::\d+)?$/i;
 
@@ -58,29 +58,27 @@ export class Access {
       const fault = !LOOPBACK_HOST.test(host) ? `Host ${host}` : !ownOrigin && `Origin ${origin}`;
       if (!fault || (await this.needsKeys())) return next();
       const message = `${fault} is refused: without keys, callpen serves only this machine's programs.`;
-      return errorResponse(failure(403, message), c.get("requestId"));
+      return refuse(c, 403, message);
     };
   }
 
   /** The two kinds of key open different routes, so that an application cannot approve its own calls. */
   require(role: "tenant" | "admin"): MiddlewareHandler<Env> {
     return async (c, next) => {
-      const refuse = (status: number, message: string): Response =>
-        errorResponse(failure(status, message), c.get("requestId"));
       if (role === "tenant" && !(await this.needsKeys())) {
         c.set("tenant", DEFAULT_TENANT);
         return next();
       }
       const secret = c.req.header("x-api-key") || /^Bearer +(.+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
       const make = `\`callpen keys create ${role === "admin" ? "--admin" : "--tenant NAME"}\` makes one.`;
-      if (!secret) return refuse(401, `A key is needed, in x-api-key or as a Bearer token. ${make}`);
+      if (!secret) return refuse(c, 401, `A key is needed, in x-api-key or as a Bearer token. ${make}`);
       const hash = hashOfKey(secret);
       const key = this.#configured.get(hash) ?? (await this.#keys.byHash(hash));
-      if (!key) return refuse(401, "This key is not known here.");
+      if (!key) return refuse(c, 401, "This key is not known here.");
       c.set("key", key);
-      if (key.revoked) return refuse(401, "This key has been revoked.");
+      if (key.revoked) return refuse(c, 401, "This key has been revoked.");
       if (key.admin !== (role === "admin"))
-        return refuse(403, `This route needs ${role === "admin" ? "an admin" : "a tenant's"} key. ${make}`);
+        return refuse(c, 403, `This route needs ${role === "admin" ? "an admin" : "a tenant's"} key. ${make}`);
       if (key.tenant) c.set("tenant", key.tenant);
       return next();
     };

@@ -6,7 +6,7 @@ import type { Metrics } from "../observe/metrics.ts";
 import type { Approvals } from "../store/approvals.ts";
 import type { Access } from "./access.ts";
 import type { Env } from "./env.ts";
-import { errorResponse, failure } from "./errors.ts";
+import { refuse } from "./errors.ts";
 import { inspectorRoutes } from "./inspector/routes.ts";
 
 export interface AdminOptions {
@@ -48,10 +48,7 @@ export function adminRoutes({ access, history, approvals, metrics }: AdminOption
 
   routes.get("/metrics", async (c) => {
     if (!c.get("key")?.tenant) return c.body(await metrics.render(), 200, { "content-type": metrics.contentType });
-    return errorResponse(
-      failure(403, "The metrics cover every tenant, so they need an admin key without one."),
-      c.get("requestId"),
-    );
+    return refuse(c, 403, "The metrics cover every tenant, so they need an admin key without one.");
   });
   return routes;
 }

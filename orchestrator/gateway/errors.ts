@@ -1,3 +1,4 @@
+import type { Context } from "hono";
 import { typeOfStatus } from "../../protocol/error-types.ts";
 import { CallpenError, type ErrorCode } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
@@ -5,6 +6,9 @@ import { QuotaError } from "../core/quotas.ts";
 import { DatabaseDownError } from "../store/database.ts";
 import { UnretryableError } from "../turn/refusals.ts";
 import { UpstreamError, type UpstreamFailure } from "../upstreams/upstream.ts";
+import type { Env } from "./env.ts";
+import { speaksOpenAi } from "./openai/dialect.ts";
+import { openAiError } from "./openai/errors.ts";
 
 const STATUS: Record<ErrorCode, number> = {
   invalid_option: 400,
@@ -45,11 +49,22 @@ export function failureOf(error: unknown, logger: Logger, requestId: string): Up
   return { ...plain, headers: { "retry-after": `${error instanceof QuotaError ? error.retryAfterS : 1}` } };
 }
 
-export function envelope({ error }: UpstreamFailure, requestId: string): object {
+export function envelope({ error }: UpstreamFailure, requestId: string): { type: "error"; [field: string]: unknown } {
   return { type: "error", error, request_id: requestId };
 }
 
-export function errorResponse(failed: UpstreamFailure, requestId: string): Response {
-  const headers = { ...failed.headers, "request-id": requestId };
-  return Response.json(envelope(failed, requestId), { status: failed.status, headers });
+/** In the shape that the request's client can read. */
+export function errorResponse(failed: UpstreamFailure, request: Request, requestId: string): Response {
+  const body = speaksOpenAi(request) ? openAiError(failed) : envelope(failed, requestId);
+  const headers = { ...failed.headers, ...idHeaders(requestId) };
+  return Response.json(body, { status: failed.status, headers });
+}
+
+export function refuse(c: Context<Env>, status: number, message: string): Response {
+  return errorResponse(failure(status, message), c.req.raw, c.get("requestId"));
+}
+
+/** Anthropic's SDKs read the first, and OpenAI's the second. */
+export function idHeaders(requestId: string): Record<string, string> {
+  return { "request-id": requestId, "x-request-id": requestId };
 }

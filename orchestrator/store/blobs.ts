@@ -10,6 +10,8 @@ import { DatabaseDownError } from "./database.ts";
 import { type BlobOwner, type BlobSize, type Capacity, type Ledger, MemoryLedger, scopesOf } from "./ledger.ts";
 import type { LedgerRows } from "./ledger-rows.ts";
 
+const UNLIMITED: Capacity = { tenant: Number.POSITIVE_INFINITY, total: Number.POSITIVE_INFINITY };
+
 export interface StoredBlob {
   id: string;
   size: number;
@@ -105,6 +107,31 @@ export class Blobs {
     } catch {
       // The blob is stored all the same, and the next one evicts for both.
     }
+  }
+
+  /** Rejects unless the tenant could store this many bytes more. */
+  async checkRoom(tenant: string, size: number): Promise<void> {
+    const capacity = this.#capacityOf(tenant);
+    const isTight = async ([name, scope]: [keyof Capacity, string | undefined]): Promise<boolean> =>
+      Number.isFinite(capacity[name]) &&
+      (size > capacity[name] || this.#ledger.holdsMoreThan(capacity[name] - size, scope));
+    if (!(await Promise.all(scopesOf(tenant).map(isTight))).includes(true)) return;
+    // Idle workspaces could make way, and only the ledger knows if that is enough.
+    const id = await this.openTally(tenant);
+    await this.#resize({ id, tenant, size, isComplete: false }).finally(() => this.#ledger.remove(id));
+  }
+
+  /** An id under which to count bytes that are kept elsewhere. `delete` ends it. */
+  async openTally(tenant: string): Promise<string> {
+    const id = randomUUID();
+    await this.#ledger.add(id, tenant);
+    return id;
+  }
+
+  /** It never refuses, since the bytes are the result of work that is done. Call `checkRoom` before that work. */
+  async setTally(tally: StoredBlob, tenant: string): Promise<void> {
+    await this.#ledger.resize({ ...tally, tenant, isComplete: true }, UNLIMITED);
+    await this.makeRoomFor(tally, tenant);
   }
 
   read(id: string): Chunks {

@@ -13,7 +13,8 @@ const RECHECK_MS = 86_400_000;
 const CHECKS_PER_SWEEP = 1000;
 
 const isReferenced = sql<boolean>`(exists (select 1 from files where blob_id = blobs.id)
-  or exists (select 1 from containers where archive_id = blobs.id))`;
+  or exists (select 1 from containers where archive_id = blobs.id)
+  or exists (select 1 from conversations where conversations.id = blobs.id))`;
 
 /** The ledger in SQL. It keeps running sums, so a write costs the same however much is stored. */
 export class LedgerRows implements Ledger {

@@ -147,6 +147,36 @@ const MIGRATIONS: Migration[] = [
       .execute();
     await db.schema.alterTable("approvals").addColumn("asker", "text").execute();
   },
+
+  async function conversationsAndFileLinks(db) {
+    await expiringTable(db, "conversations")
+      .addColumn("id", "text", (column) => column.primaryKey())
+      .addColumn("size", "bigint", (column) => column.notNull())
+      .addColumn("room", "bigint", (column) => column.notNull())
+      .execute();
+    await db.schema
+      .createTable("entries")
+      .addColumn("tenant", "text", (column) => column.notNull())
+      .addColumn("id", "text", (column) => column.notNull())
+      .addColumn("key", "text")
+      .addColumn("conversation_id", "text", (column) => column.notNull())
+      .addColumn("parent_id", "text")
+      .addColumn("claimed", "integer", (column) => column.notNull())
+      .addColumn("created_at", "bigint", (column) => column.notNull())
+      .addColumn("content", "text", (column) => column.notNull())
+      .addPrimaryKeyConstraint("entries_id", ["tenant", "id"])
+      .execute();
+    await db.schema.createIndex("entries_key").on("entries").columns(["tenant", "key", "created_at"]).execute();
+    await db.schema.createIndex("entries_conversation").on("entries").column("conversation_id").execute();
+    await expiringTable(db, "file_links")
+      .addColumn("hash", "text", (column) => column.primaryKey())
+      .addColumn("tenant", "text", (column) => column.notNull())
+      .addColumn("file_id", "text", (column) => column.notNull())
+      .execute();
+    for (const table of ["conversations", "file_links"]) {
+      await db.schema.createIndex(`${table}_expiry`).on(table).column("expires_at").execute();
+    }
+  },
 ];
 
 /** Applies the missing migrations in one transaction. */

@@ -4,6 +4,7 @@ import { Approvals } from "./approvals.ts";
 import { AuditLog } from "./audit-log.ts";
 import type { Blobs } from "./blobs.ts";
 import { Containers } from "./containers.ts";
+import { Conversations } from "./conversations.ts";
 import { type Database, DatabaseDownError, writeSetting } from "./database.ts";
 import { Files } from "./files.ts";
 import { Keys } from "./keys.ts";
@@ -96,13 +97,18 @@ export class Store {
     return new Files(this.#db, blobs);
   }
 
+  conversations(blobs: Blobs): Conversations {
+    return new Conversations(this.#db, blobs);
+  }
+
   /** Deletes what has expired. It is safe for several replicas to do so at once. */
   async sweep(blobs: Blobs): Promise<void> {
     const now = Date.now();
     const ended = await this.#db.selectFrom("containers").select("archive_id").where("expires_at", "<=", now).execute();
     for (const { archive_id } of ended) if (archive_id) await blobs.delete(archive_id);
     await this.files(blobs).sweep();
-    for (const table of ["containers", "turns", "runs", "approvals"] as const) {
+    await this.conversations(blobs).sweep();
+    for (const table of ["containers", "turns", "runs", "approvals", "file_links"] as const) {
       await this.#db.deleteFrom(table).where("expires_at", "<=", now).execute();
     }
     await this.replicas.sweep();

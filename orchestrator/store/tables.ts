@@ -52,13 +52,33 @@ export interface Tables {
     content_expires_at: number;
     expires_at: number;
   };
+  file_links: {
+    /** The SHA-256 of the link's token. */
+    hash: string;
+    tenant: string;
+    file_id: string;
+    expires_at: number;
+  };
+  /** A tree of entries, which expire together. The row in `blobs` with the same id counts its room. */
+  conversations: { id: string; size: number; room: number; expires_at: number };
+  entries: {
+    tenant: string;
+    id: string;
+    key: string | null;
+    conversation_id: string;
+    parent_id: string | null;
+    claimed: number;
+    created_at: number;
+    /** JSON, in a form that its door defines. */
+    content: string;
+  };
   blobs: {
     id: string;
     tenant: string;
     size: number;
     /** Set once a workspace's archive is complete. The oldest is evicted first when storage is full. */
     idle_since: number | null;
-    /** When a sweep deletes it, unless a file or a container refers to it. */
+    /** When a sweep deletes it, unless a file, a container or a conversation refers to it. */
     check_at: number;
   };
   /** The total size of each tenant's blobs. The row `*` holds the total of all tenants. */

@@ -12,6 +12,8 @@ export interface Caller {
   idempotencyKey: string | undefined;
   /** The size of the body as it was sent. The request that answers a pause repeats all of it. */
   bodyBytes?: number;
+  /** For a client that cannot continue a `pause_turn`. The turn waits out approvals, and has more model calls. */
+  waitsToEnd?: boolean;
   /** Must abort when the client is gone. */
   signal: AbortSignal;
 }

@@ -36,6 +36,7 @@ export interface TurnOptions {
   request: CodeRequest;
   who: InTurn;
   headers: Record<string, string>;
+  waitsToEnd: boolean | undefined;
   /** Held for this turn, which releases it. */
   container: ContainerHandle | undefined;
   /** Present if a retry of this request joins or replays it. */

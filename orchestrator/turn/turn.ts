@@ -8,6 +8,7 @@ import { type StoredResult, toStoredResult } from "../durable/checkpoint.ts";
 import type { ContainerHandle } from "../durable/handles.ts";
 import { RunHandle } from "../durable/run-handle.ts";
 import type { ClientAnswer, ClientCall } from "../run/call-table.ts";
+import type { Step } from "../run/run.ts";
 import { blocksOf, isToolUse, newCodeCallId } from "./blocks.ts";
 import { pauseKey } from "./continuation.ts";
 import { warnOfFencedCode } from "./missed-calls.ts";
@@ -20,6 +21,8 @@ import { type TurnOptions, TurnState } from "./turn-state.ts";
 
 /** The managed service's limit, after which a response ends in `pause_turn`. */
 const MAX_MODEL_CALLS = 10;
+/** For a client that cannot continue. It only stops a model that is going round in circles. */
+const MAX_MODEL_CALLS_TO_END = 50;
 /** The part of a request that a pause leaves free, for the client's results and the rest of the conversation. */
 const RESULTS_ROOM_BYTES = MIB;
 /** After any other stop reason a reply is unfinished, and nothing in it may run. */
@@ -64,13 +67,14 @@ export class Turn {
 
   async run(): Promise<void> {
     const progress = this.#state.progress;
+    const maxModelCalls = this.#options.waitsToEnd ? MAX_MODEL_CALLS_TO_END : MAX_MODEL_CALLS;
     try {
       for (const block of progress.content) this.#state.response.addBlock(block);
       while (!progress.end) {
         this.#options.signal.throwIfAborted();
         const [call] = this.#state.openCalls();
         if (call) await this.#advance(call);
-        else if (progress.modelCalls < MAX_MODEL_CALLS) await this.#askModel();
+        else if (progress.modelCalls < maxModelCalls) await this.#askModel();
         else await this.#state.end({ stop_reason: "pause_turn" });
       }
       this.#state.response.begin();
@@ -125,7 +129,7 @@ export class Turn {
 
   /** Takes one server call to its result, or to its next pause. */
   async #advance(call: ServerCall): Promise<void> {
-    const { request, signal } = this.#options;
+    const { request } = this.#options;
     const progress = this.#state.progress;
     const container = await this.#state.takeContainer();
     this.#state.response.begin();
@@ -137,12 +141,25 @@ export class Turn {
     this.#run = run;
     // This does nothing to a run that has just started, or that an earlier attempt has resumed.
     run.resume(request.continuation?.key, this.#answersFor(run), request.offer.catalogue);
-    const step = await run.step(this.#services.limits.approvalPauseMs, signal, this.#pauseRoomBytes());
+    const step = await this.#step(run);
     progress.hostToolRan ||= run.hasStartedHandler;
     if (!step) return this.#leaveWaiting();
     if (step.kind === "paused") return this.#pause(call, run, step.calls);
     if (step.result.outcome === "interrupted") container.throwIfClosed();
     await this.#conclude(runBlock(call, toStoredResult(step.result, run.fileIds)));
+  }
+
+  /** Undefined if the response is to end while the run waits for approval. */
+  async #step(handle: RunHandle): Promise<Step | undefined> {
+    const { signal, waitsToEnd } = this.#options;
+    if (!waitsToEnd) return handle.step(this.#services.limits.approvalPauseMs, signal, this.#pauseRoomBytes());
+    const { run } = handle;
+    const tell = (): void => this.#state.response.emit({ type: "approval_wait", isWaiting: run.awaitsApproval });
+    if (run.awaitsApproval) tell();
+    run.on("approval", tell);
+    return handle
+      .step(Number.POSITIVE_INFINITY, signal, this.#pauseRoomBytes())
+      .finally(() => run.off("approval", tell));
   }
 
   /** The client's `tool_result` blocks, under the numbers by which the run knows its calls. */

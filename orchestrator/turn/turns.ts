@@ -98,12 +98,12 @@ export class Turns {
   }
 
   async #run(request: CodeRequest, caller: Caller, key: RetryKey | undefined, broadcast: Broadcast): Promise<void> {
-    const { who } = caller;
+    const { who, waitsToEnd } = caller;
     const signal = broadcast.hasNoListeners;
     const { container, record, unlock } = await reserve(this.#services, { request, tenant: who.tenant, key, signal });
     const headers = upstreamHeaders(caller);
     const send = (event: StreamEvent): void => broadcast.send(event);
-    const turn = new Turn(this.#services, { request, who, headers, container, record, send, signal });
+    const turn = new Turn(this.#services, { request, who, headers, waitsToEnd, container, record, send, signal });
     broadcast.isUnsafeToRetry = () => turn.unsafeToRetry;
     await turn.run().finally(unlock);
   }

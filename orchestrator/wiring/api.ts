@@ -78,7 +78,7 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
   const sweeper = setInterval(sweep, SWEEP_INTERVAL_MS).unref();
   await sweep();
   return {
-    handle: createApp({ ...shared, turns, model, server, checkReady }),
+    handle: createApp({ ...shared, conversations: store.conversations(blobs), turns, model, server, checkReady }),
     registry,
     async close(handOver) {
       const reason = "The pen is closed.";

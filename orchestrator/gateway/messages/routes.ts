@@ -1,0 +1,33 @@
+// The door for Anthropic's Messages API. The turn speaks that API, so there is nothing to translate.
+import { Hono } from "hono";
+import { foldEvents } from "../../../protocol/events.ts";
+import type { StreamEvent } from "../../../protocol/messages.ts";
+import type { Caller } from "../../turn/caller.ts";
+import { parseRequest } from "../../turn/request.ts";
+import { readJson } from "../body.ts";
+import { callerOf, type Door } from "../door.ts";
+import type { Env } from "../env.ts";
+import { envelope } from "../errors.ts";
+import { namedFrame } from "../sse.ts";
+
+export function messagesRoutes(door: Door): Hono<Env> {
+  const { turns } = door.services;
+  const routes = new Hono<Env>();
+
+  routes.post("/", async (c) => {
+    const { json, bodyBytes } = await readJson(c.req.raw);
+    const body = parseRequest(json);
+    const respond = (caller: Caller): AsyncIterable<StreamEvent> => turns.respond(body, { ...caller, bodyBytes });
+    if (!body.stream) return c.json(await foldEvents(door.run(c, respond)));
+    return door.stream(c, respond, {
+      event: namedFrame,
+      ping: namedFrame({ type: "ping" }),
+      failure: (failed) => namedFrame(envelope(failed, c.get("requestId"))),
+    });
+  });
+
+  routes.post("/count_tokens", async (c) =>
+    c.json(await turns.countTokens(parseRequest((await readJson(c.req.raw)).json), callerOf(c))),
+  );
+  return routes;
+}

@@ -1,0 +1,200 @@
+// What a door keeps for clients that do not send it back. A conversation is a tree of entries. Each holds only what it
+// adds to its parent, so n turns cost n.
+import { type Kysely, type Selectable, sql } from "kysely";
+import { parseExactly } from "../../protocol/exact-json.ts";
+import type { Blobs } from "./blobs.ts";
+import { prepared } from "./prepared.ts";
+import type { Tables } from "./tables.ts";
+
+/** About what a row and its indexes take beside the content. */
+const ROW_BYTES = 256;
+/** A conversation is counted with up to this much room to grow, so that most entries need no write to the ledger. */
+const MAX_SPARE_BYTES = 64 * 1024;
+const MAX_FOUND = 100;
+const SWEEP_BATCH = 1000;
+
+export interface Entry<Content = unknown> {
+  /** Unique in its tenant. */
+  id: string;
+  conversationId: string;
+  parentId: string | null;
+  content: Content;
+}
+
+export interface NewEntry {
+  id: string;
+  /** For `find`. Several entries may have the same. */
+  key?: string | undefined;
+  /** Without one, the entry begins a conversation. */
+  parent?: Pick<Entry, "id" | "conversationId"> | undefined;
+  /** Any JSON. It must be readable by every later release. */
+  content: unknown;
+  /** The whole conversation is kept for this long from now. */
+  lastsMs: number;
+}
+
+export class Conversations {
+  readonly #db: Kysely<Tables>;
+  readonly #blobs: Blobs;
+
+  constructor(db: Kysely<Tables>, blobs: Blobs) {
+    this.#db = db;
+    this.#blobs = blobs;
+  }
+
+  /** Rejects if the tenant's storage is full. Call it before the work, since `add` refuses nothing. */
+  checkRoom(tenant: string, bytes = 0): Promise<void> {
+    return this.#blobs.checkRoom(tenant, bytes + ROW_BYTES);
+  }
+
+  /** Does nothing if the id is taken, as it is when a retry gets the reply of its first attempt. */
+  async add(tenant: string, { id, key, parent, content, lastsMs }: NewEntry): Promise<void> {
+    const json = JSON.stringify(content);
+    const now = Date.now();
+    const growth = { bytes: Buffer.byteLength(json) + ROW_BYTES, expiresAt: now + lastsMs };
+    const grow = async (conversationId: string) => (await addBytes(this.#db, { conversationId, ...growth })).rows[0];
+    const conversation =
+      (parent && (await grow(parent.conversationId))) ?? (await this.#begin(tenant, growth.bytes, growth.expiresAt));
+    const conversationId = conversation.id;
+    const entry = { tenant, id, key: key ?? null, conversationId, parentId: parent?.id ?? null, now, json };
+    if (!(await insertEntry(this.#db, entry)).numAffectedRows)
+      return this.#shrink(tenant, conversationId, growth.bytes);
+    if (conversation.size > conversation.room) await this.#setRoom(tenant, conversation);
+  }
+
+  async get<Content>(tenant: string, id: string): Promise<Entry<Content> | undefined> {
+    const [row] = (await selectEntry(this.#db, { tenant, id, now: Date.now() })).rows;
+    return row && entryOf(row);
+  }
+
+  /** The ids of the entries that have this key, newest first. */
+  async find(tenant: string, key: string): Promise<string[]> {
+    return (await selectByKey(this.#db, { tenant, key, now: Date.now() })).rows.map(({ id }) => id);
+  }
+
+  /** An entry and its ancestors, oldest first. It is empty if any of them is gone. */
+  async path<Content>(tenant: string, id: string): Promise<Entry<Content>[]> {
+    const { rows } = await selectPath(this.#db, { tenant, id, now: Date.now() });
+    return rows[0]?.parent_id === null ? rows.map((row) => entryOf(row)) : [];
+  }
+
+  /** Succeeds for one caller only, on any replica, until `unclaim`. */
+  async claim(tenant: string, id: string): Promise<boolean> {
+    const update = this.#entry(tenant, id).set({ claimed: 1 }).where("claimed", "=", 0);
+    return (await update.executeTakeFirstOrThrow()).numUpdatedRows > 0;
+  }
+
+  async unclaim(tenant: string, id: string): Promise<void> {
+    await this.#entry(tenant, id).set({ claimed: 0 }).execute();
+  }
+
+  /** Returns whether there was such an entry. */
+  async delete(tenant: string, id: string): Promise<boolean> {
+    if (!(await this.get(tenant, id))) return false;
+    const removal = this.#db.deleteFrom("entries").where((where) => where.and({ tenant, id }));
+    const row = await removal.returning(["conversation_id", "content"]).executeTakeFirst();
+    if (row) await this.#shrink(tenant, row.conversation_id, Buffer.byteLength(row.content) + ROW_BYTES);
+    return row !== undefined;
+  }
+
+  async sweep(): Promise<void> {
+    const expired = this.#db.selectFrom("conversations").select("id").where("expires_at", "<=", Date.now());
+    for (const { id } of await expired.limit(SWEEP_BATCH).execute()) {
+      const isGone = await this.#db.transaction().execute(async (db) => {
+        const removal = db.deleteFrom("conversations").where("id", "=", id).where("expires_at", "<=", Date.now());
+        if (!(await removal.executeTakeFirstOrThrow()).numDeletedRows) return false;
+        await db.deleteFrom("entries").where("conversation_id", "=", id).execute();
+        return true;
+      });
+      if (isGone) await this.#blobs.delete(id);
+    }
+  }
+
+  #entry(tenant: string, id: string) {
+    return this.#db.updateTable("entries").where((where) => where.and({ tenant, id }));
+  }
+
+  async #begin(tenant: string, size: number, expires_at: number): Promise<Tables["conversations"]> {
+    const row = { id: await this.#blobs.openTally(tenant), size, room: 0, expires_at };
+    await this.#db.insertInto("conversations").values(row).execute();
+    return row;
+  }
+
+  async #shrink(tenant: string, id: string, bytes: number): Promise<void> {
+    const update = this.#db.updateTable("conversations").set({ size: sql`size - ${bytes}` });
+    const row = await update.where("id", "=", id).returningAll().executeTakeFirst();
+    if (row) await this.#setRoom(tenant, row);
+  }
+
+  async #setRoom(tenant: string, { id, size }: Tables["conversations"]): Promise<void> {
+    const room = size + Math.min(size, MAX_SPARE_BYTES);
+    await this.#blobs.setTally({ id, size: room }, tenant);
+    await this.#db.updateTable("conversations").set({ room }).where("id", "=", id).execute();
+  }
+}
+
+const COLUMNS = ["entries.id", "entries.conversation_id", "entries.parent_id", "entries.content"] as const;
+type Row = Pick<Selectable<Tables["entries"]>, "id" | "conversation_id" | "parent_id" | "content">;
+type Lookup = { tenant: string; now: number };
+
+function entryOf<Content>({ id, conversation_id, parent_id, content }: Row): Entry<Content> {
+  return { id, conversationId: conversation_id, parentId: parent_id, content: parseExactly(content) as Content };
+}
+
+function unexpired(db: Kysely<Tables>, { tenant, now }: Lookup) {
+  const all = db.selectFrom("entries").innerJoin("conversations", "conversations.id", "entries.conversation_id");
+  return all.where("entries.tenant", "=", tenant).where("conversations.expires_at", ">", now);
+}
+
+const selectEntry = prepared((db, asked: Lookup & { id: string }) =>
+  unexpired(db, asked).select(COLUMNS).where("entries.id", "=", asked.id),
+);
+
+const selectByKey = prepared((db, asked: Lookup & { key: string }) =>
+  unexpired(db, asked).select("entries.id").where("key", "=", asked.key).orderBy("created_at", "desc").limit(MAX_FOUND),
+);
+
+const selectPath = prepared((db, asked: Lookup & { id: string }) =>
+  db
+    .withRecursive("path", (self) =>
+      unexpired(db, asked)
+        .select([...COLUMNS, sql<number>`0`.as("depth")])
+        .where("entries.id", "=", asked.id)
+        .unionAll(
+          self
+            .selectFrom("path")
+            .innerJoin("entries", "entries.id", "path.parent_id")
+            .select([...COLUMNS, sql<number>`depth + 1`.as("depth")])
+            .where("entries.tenant", "=", asked.tenant),
+        ),
+    )
+    .selectFrom("path")
+    .selectAll()
+    .orderBy("depth", "desc"),
+);
+
+const addBytes = prepared((db, growth: { conversationId: string; bytes: number; expiresAt: number }) =>
+  db
+    .updateTable("conversations")
+    .set({ size: sql`size + ${growth.bytes}`, expires_at: growth.expiresAt })
+    .where("id", "=", growth.conversationId)
+    .returningAll(),
+);
+
+type EntryValues = Lookup & Omit<Entry, "content"> & { key: string | null; json: string };
+
+const insertEntry = prepared((db, { tenant, id, key, conversationId, parentId, now, json }: EntryValues) =>
+  db
+    .insertInto("entries")
+    .values({
+      tenant,
+      id,
+      key,
+      conversation_id: conversationId,
+      parent_id: parentId,
+      claimed: 0,
+      created_at: now,
+      content: json,
+    })
+    .onConflict((conflict) => conflict.doNothing()),
+);
