@@ -97,9 +97,11 @@ function addServe(program: Command): void {
       ).choices(STORAGES),
     )
     .option("--record <file>", "keep the traffic of the model and the host tools in a cassette, written on exit")
+    .option("--only-new", "with --record: replay what the cassette has, and record the rest")
     .addOption(
       new Option("--replay <file>", "answer from a cassette, with no model and no handlers").conflicts("record"),
     )
+    .option("--check-tools", "with --replay: load the host tools, and fail if they differ from the recorded ones")
     .action(async (flags) => exit(await (await import("./serve.ts")).serve(flags)));
 }
 

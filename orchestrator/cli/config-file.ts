@@ -9,6 +9,7 @@ import { policySchema } from "../gate/policy.ts";
 import { configuredKeys } from "../gateway/access.ts";
 import { serverEntries } from "../mcp/settings.ts";
 import { sandboxSection } from "../sandbox/options.ts";
+import { cassetteSection } from "./cassette-settings.ts";
 import { readData } from "./files.ts";
 import { modelFields } from "./model-settings.ts";
 
@@ -53,6 +54,7 @@ export function configSchema(folder: string) {
     dataDir: path.optional(),
     storage: z.enum(STORAGES).optional(),
     ...modelFields(path),
+    cassette: section(cassetteSection),
     style: styleSchema.optional(),
     code: z.boolean().optional(),
     tools: path.optional(),

@@ -1,28 +1,40 @@
 // The model and the tools that `serve` uses: real, recorded or replayed.
+import { CallpenError } from "../core/errors.ts";
 import { type Cassette, recordCassette, replayCassette } from "../testing/cassette/cassette.ts";
 import type { OnLateTools } from "../tools/mcp/tools.ts";
+import { cassetteOptions } from "./cassette-settings.ts";
 import type { Config } from "./config-file.ts";
 import { openHostTools } from "./host-tools.ts";
 import { upstreamFrom } from "./model-settings.ts";
 
 export interface CassetteFlags {
   record?: string;
+  onlyNew?: boolean;
   replay?: string;
+  checkTools?: boolean;
 }
 
 export async function openModelAndTools(
   config: Config,
-  { record, replay }: CassetteFlags,
+  { record, onlyNew, replay, checkTools }: CassetteFlags,
   onLate: OnLateTools,
 ): Promise<Cassette> {
-  // One config serves both, and a replay loads none of its tools, servers or models.
-  if (replay !== undefined) return replayCassette(replay);
+  if (onlyNew && record === undefined) throw new CallpenError("invalid_option", "--only-new goes with --record FILE.");
+  if (checkTools && replay === undefined)
+    throw new CallpenError("invalid_option", "--check-tools goes with --replay FILE.");
+  const options = cassetteOptions(config.cassette, { isRecording: record !== undefined });
+  if (replay !== undefined) {
+    // One config serves both, and a replay loads none of its models, nor its tools unless it is to check them.
+    const today = checkTools ? await openHostTools(config) : undefined;
+    await today?.close();
+    return replayCassette(replay, { ...options, tools: today?.tools });
+  }
   const upstream = await upstreamFrom(config);
   // A cassette has one list of tools, so a recording needs every MCP server from the start.
   const { tools, close } = await openHostTools(config, record === undefined ? onLate : undefined);
   if (record === undefined) return { upstream, tools, close };
   try {
-    const cassette = await recordCassette(record, { upstream, tools });
+    const cassette = await recordCassette(record, { ...options, upstream, tools, onlyNew });
     return { ...cassette, close: () => cassette.close().finally(close) };
   } catch (error) {
     await close();

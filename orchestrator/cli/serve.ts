@@ -42,7 +42,8 @@ export async function serve(flags: ServeFlags): Promise<number> {
     const storage = await openStorage(flags, config, settings.limits);
     const access = await openAccess(storage, dataDirOf(flags, config), config);
     const warn = (message: string): void => settings.logger.warn({}, message);
-    warnOfUnused(config, flags.replay === undefined ? "serve" : "serve --replay", warn);
+    const replay = flags.checkTools ? "serve --replay --check-tools" : "serve --replay";
+    warnOfUnused(config, flags.replay === undefined ? "serve" : replay, warn);
     if (!storage.onDisk && (flags.dataDir ?? config.dataDir)) warn("with storage: memory, nothing is kept in dataDir");
     await checkExposure(address, access, settings);
     const server = await openServer(settings, { ...storage, access, audit: config.audit });

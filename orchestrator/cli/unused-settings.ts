@@ -4,12 +4,14 @@ import { CallpenError } from "../core/errors.ts";
 import { type Config, configSchema } from "./config-file.ts";
 
 /** A command, with the flag that changes which settings it reads. */
-export type Use = "run" | "ask" | "mcp" | "eval" | "eval --tasks" | "serve" | "serve --replay";
+export type Use =
+  "run" | "ask" | "mcp" | "eval" | "eval --tasks" | "serve" | "serve --replay" | "serve --replay --check-tools";
 
-const GATEWAY: Use[] = ["serve", "serve --replay"];
+const REPLAY: Use[] = ["serve --replay", "serve --replay --check-tools"];
+const GATEWAY: Use[] = ["serve", ...REPLAY];
 const WITH_MODEL: Use[] = ["ask", "eval", "eval --tasks", "serve"];
 const WITH_OWN_TOOLS: Use[] = ["run", "ask", "mcp", "eval --tasks", "serve"];
-const WITH_API: Use[] = [...WITH_MODEL, "serve --replay"];
+const WITH_API: Use[] = [...WITH_MODEL, ...REPLAY];
 const ALL: Use[] = [...WITH_API, "run", "mcp"];
 
 /** Who reads each setting. The type makes a new key of the config file need a row. */
@@ -24,6 +26,7 @@ const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox"}.${s
   traces: GATEWAY,
   dataDir: GATEWAY,
   storage: GATEWAY,
+  cassette: GATEWAY,
   upstream: WITH_MODEL,
   script: WITH_MODEL,
   upstreams: WITH_MODEL,
@@ -31,10 +34,10 @@ const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox"}.${s
   serverTools: WITH_API,
   style: [...GATEWAY, "run", "ask", "mcp"],
   code: GATEWAY,
-  tools: WITH_OWN_TOOLS,
-  mcpServers: WITH_OWN_TOOLS,
-  policy: [...WITH_OWN_TOOLS, "serve --replay"],
-  hooks: [...WITH_OWN_TOOLS, "serve --replay"],
+  tools: [...WITH_OWN_TOOLS, "serve --replay --check-tools"],
+  mcpServers: [...WITH_OWN_TOOLS, "serve --replay --check-tools"],
+  policy: [...WITH_OWN_TOOLS, ...REPLAY],
+  hooks: [...WITH_OWN_TOOLS, ...REPLAY],
   logLevel: ALL,
   sandbox: ALL,
   "sandbox.warm": GATEWAY,

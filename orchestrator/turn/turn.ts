@@ -103,7 +103,8 @@ export class Turn {
     );
     const mayRetry = this.#clientCannotRetry;
     const blocksBefore = response.content.length;
-    const call = { headers, signal, mayRetry, isRewritten: true, logger: this.#services.logger };
+    const clientTools = request.body.tools ?? [];
+    const call = { headers, signal, mayRetry, isRewritten: true, clientTools, logger: this.#services.logger };
     for await (const event of read(callModel(this.#services, who, asked, call))) relay.add(event);
 
     const { id: _id, type: _type, role: _role, model: _model, content: _content, usage, ...ending } = relay.reply;

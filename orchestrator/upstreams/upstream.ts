@@ -1,4 +1,4 @@
-import type { MessagesRequest, StreamEvent } from "../../protocol/messages.ts";
+import type { MessagesRequest, RequestTool, StreamEvent } from "../../protocol/messages.ts";
 import { CallpenError } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 
@@ -11,6 +11,8 @@ export interface ModelCall {
   logger: Logger;
   /** Whether callpen wrote part of the prompt, which may then change though the client changed nothing. */
   isRewritten?: boolean;
+  /** The tools of the client's request. Cassettes compare them, since some reach the model only as signatures. */
+  clientTools?: RequestTool[];
   /** The operator's fields for this model, in its server's own terms. */
   extraBody?: Record<string, unknown> | undefined;
 }

@@ -3,9 +3,9 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { recordCassette, replayCassette, scriptedUpstream } from "../../orchestrator/testing/index.ts";
 import { CODE_TOOL, clientTool, directTool, refusalOf } from "../support/messages-client.ts";
-import { cassettePath, chatOn } from "./flow.ts";
+import { answerOf, cassettePath, chatOn } from "./flow.ts";
 
-/** Never record it again: it stands for the cassettes in users' repositories. */
+/** Never record it, or cassette-v2.json, again: they stand for the cassettes in users' repositories. */
 const VERSION_1 = join(import.meta.dirname, "cassette-v1.json");
 const text = readFileSync(VERSION_1, "utf8");
 const changed = (fields: object) => JSON.stringify({ ...JSON.parse(text), ...fields });
@@ -23,8 +23,16 @@ test("a cassette of version 1 replays", async () => {
   await cassette.close();
 });
 
+test("a cassette of version 2 replays, with its masks and without its optional exchange", async () => {
+  const mask = { key: "dummy-other", card: /4\d{15}/ };
+  const cassette = await replayCassette(join(import.meta.dirname, "cassette-v2.json"), { mask });
+  const chat = await chatOn(cassette, { tools: [CODE_TOOL, clientTool("lookup")] });
+  expect(await answerOf(chat.say("Charge 4000000000000010."))).toBe('{"card":4000000000000010,"key":"dummy-other"}');
+  await cassette.close();
+});
+
 test.each([
-  ["newer", changed({ version: 2, extra: true }), /newer callpen: it has version 2, and this callpen reads up to 1/],
+  ["newer", changed({ version: 3, extra: true }), /newer callpen: it has version 3, and this callpen reads up to 2/],
   ["cut short", text.slice(0, 500), /is damaged: .*JSON/],
   ["empty", "", /is damaged/],
   ["without a call's outcome", changed({ calls: [{ tool: "t", input: {} }] }), /is damaged: calls.0.outcome/],

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { PenOptions } from "../../orchestrator/index.ts";
 import { type Cassette, recordCassette } from "../../orchestrator/testing/index.ts";
+import { hostTool } from "../../orchestrator/tools/define.ts";
 import { testPen } from "../support/backends.ts";
 import { tempFolder } from "../support/child.ts";
 import { Chat, CODE_TOOL, clientOf } from "../support/messages-client.ts";
@@ -23,4 +24,12 @@ export async function recorded<T>(
   const result = await flow(cassette);
   await cassette.close();
   return { path, result };
+}
+
+export const answerOf = async (reply) => (await reply).content.at(-1).text;
+
+/** Calls the cassette's first tool as the gate would, with no sandbox. A refusal resolves to `{ fault }`. */
+export async function callOn({ tools: [tool] }: Cassette, input: object) {
+  const checked = await hostTool(tool).input.check(input);
+  return "fault" in checked ? checked : tool.run(checked.value, { signal: new AbortController().signal });
 }

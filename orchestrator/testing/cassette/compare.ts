@@ -9,10 +9,14 @@ const MAX_LINE_CHARS = 400;
 /** Comparing two texts that have little in common takes quadratic time. */
 const MAX_EDITS = 2000;
 
-export function fingerprint(value: unknown): string {
+export function sortedJson(value: unknown): string {
   const sorted = (_key: string, each: unknown): unknown =>
     isObject(each) ? Object.fromEntries(Object.entries(each).sort(([one], [other]) => (one < other ? -1 : 1))) : each;
-  return createHash("sha256").update(JSON.stringify(value, sorted)).digest("base64");
+  return JSON.stringify(value, sorted);
+}
+
+export function fingerprint(value: unknown): string {
+  return createHash("sha256").update(sortedJson(value)).digest("base64");
 }
 
 /** The diff against the recorded value that differs least. */

@@ -2,11 +2,18 @@
 import { z } from "zod";
 
 export const FORMAT = "callpen-cassette";
-export const VERSION = 1;
+/** Version 2 added `masked`, `optional`, and `code_tools` among the settings. */
+export const VERSION = 2;
 
 const object = z.record(z.string(), z.unknown());
 const block = z.looseObject({ type: z.string() });
 const message = z.strictObject({ role: z.string(), content: z.array(block) });
+/** The last run that recorded only what was new did not use it, so a replay need not either. */
+const optional = z.literal(true).optional();
+
+export const maskNames = z
+  .array(z.string().regex(/^[A-Za-z]\w*$/, "must be a letter, then letters, digits or _"))
+  .max(100);
 
 const exchange = z
   .strictObject({
@@ -21,6 +28,7 @@ const exchange = z
     /** The answer of any other route. */
     answer: object.optional(),
     failure: z.strictObject({ status: z.int().min(400).max(599), type: z.string() }).optional(),
+    optional,
   })
   .refine(({ route, reply, answer, failure }) => failure ?? (route === "messages" ? reply : answer), "has no reply");
 
@@ -41,13 +49,17 @@ const call = z
     text: z.string().optional(),
     /** Present if the result was bytes, which `text` spells in this encoding. */
     encoding: z.enum(["utf8", "latin1"]).optional(),
+    optional,
   })
   .refine(({ outcome, text }) => outcome === "unanswered" || text !== undefined, "has no text");
 
 export const recordingSchema = z
   .strictObject({
     format: z.literal(FORMAT),
-    version: z.literal(VERSION),
+    // Version 1 is version 2 with none of the additions.
+    version: z.literal([1, VERSION]).transform(() => VERSION),
+    /** The names of the masks that it was written with. A numeric stand-in holds a position in this list. */
+    masked: maskNames.optional(),
     tools: z.array(toolDefinition),
     exchanges: z.array(exchange),
     calls: z.array(call),
@@ -60,4 +72,5 @@ export const recordingSchema = z
 export type Recording = z.output<typeof recordingSchema>;
 export type Exchange = z.output<typeof exchange>;
 export type RecordedMessage = z.output<typeof message>;
+export type RecordedTool = z.output<typeof toolDefinition>;
 export type RecordedCall = z.output<typeof call>;

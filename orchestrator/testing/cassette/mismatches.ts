@@ -1,3 +1,5 @@
+import { CallpenError } from "../../core/errors.ts";
+
 /** One changed loop can cause thousands of mismatches, and the first few are enough to explain them. */
 const MAX_KEPT = 3;
 
@@ -35,7 +37,7 @@ export class Mismatches {
     return [this.#heading, ...this.#untold.splice(0)].join("\n\n");
   }
 
-  summary(): string {
-    return [this.#heading, ...this.#all].join("\n\n");
+  throwIfAny(): void {
+    if (!this.isEmpty) throw new CallpenError("invalid_request", [this.#heading, ...this.#all].join("\n\n"));
   }
 }

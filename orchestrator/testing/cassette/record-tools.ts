@@ -4,20 +4,19 @@ import { asHandlerResult, readResult } from "../../gate/result-text.ts";
 import { hostTool, type Tool } from "../../tools/define.ts";
 import type { Checked } from "../../tools/input-check.ts";
 import { fingerprint } from "./compare.ts";
-import type { RecordedCall, Recording } from "./format.ts";
+import type { RecordedCall, RecordedTool } from "./format.ts";
+import type { CallReplay } from "./replay-tools.ts";
 import { type Input, standInSchema } from "./stand-in-schema.ts";
 
-/** The same tools, which add their definitions and their calls to `recording`. */
-export function recordingTools(tools: readonly Tool[], recording: Pick<Recording, "tools" | "calls">): Tool[] {
+export function definitionOf(tool: Tool): RecordedTool {
+  const { name, description, input, output } = hostTool(tool);
+  return { name, description, input: input.schema, output, deferLoading: tool.deferLoading };
+}
+
+/** The same tools, which add their calls to `calls`. Those that `earlier` can answer do not reach a handler. */
+export function recordingTools(tools: readonly Tool[], calls: RecordedCall[], earlier: CallReplay): Tool[] {
   return tools.map((tool) => {
-    const { name, description, input: check, output } = hostTool(tool);
-    recording.tools.push({
-      name,
-      description,
-      input: check.schema,
-      output,
-      deferLoading: tool.deferLoading,
-    });
+    const { name, input: check } = hostTool(tool);
     const refused = new Set<string>();
     // Beside the parsed input and not around it, since hooks and approvers are shown that.
     const origins = new WeakMap<object, { sent: Input; parsed: unknown }>();
@@ -32,8 +31,8 @@ export function recordingTools(tools: readonly Tool[], recording: Pick<Recording
           return { value };
         }
         const key = fingerprint(sent);
-        if (!refused.has(key))
-          recording.calls.push({ tool: name, input: sent, outcome: "refused", text: checked.fault });
+        if (!refused.has(key) && earlier.refusalOf(name, sent) === undefined)
+          calls.push({ tool: name, input: sent, outcome: "refused", text: checked.fault });
         refused.add(key);
         return checked;
       };
@@ -43,8 +42,11 @@ export function recordingTools(tools: readonly Tool[], recording: Pick<Recording
 
     const run: Tool["run"] = async (value, context) => {
       const { sent, parsed } = origins.get(value) as { sent: Input; parsed: unknown };
+      const replayed = earlier.answer(name, sent, context);
+      if (replayed) return replayed;
+      earlier.refuseStandIns(name, sent);
       const call: RecordedCall = { tool: name, input: sent, outcome: "unanswered" };
-      recording.calls.push(call);
+      calls.push(call);
       try {
         const result = await readResult(await tool.run(parsed, context));
         if (!context.signal.aborted)

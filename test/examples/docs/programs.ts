@@ -115,6 +115,16 @@ export const PROGRAMS: Checks = {
     expect(requests).toHaveLength(2);
   },
 
+  async "docs/testing.md#allow-for-what-changes ts"(text) {
+    const after = `const { recordCassette, replayCassette } = await import("callpen/testing");
+      const tools = [{ name: "get_stock", description: "", run: () => "dummy-crm of ann@shop.example" }];
+      const { tools: [tool], close } = await recordCassette("c.json", { ...options, tools });
+      await tool.run(tool.input.parse({ request_id: 1, at: "at 09:00:00" }), { signal: AbortSignal.any([]) });
+      await close();
+      console.log(await (await replayCassette("c.json", options)).tools[0].run({ request_id: 2, at: "at  10:30:00" }, {}));`;
+    expect(await outputOf(text, { after, env: { CRM_TOKEN: "dummy-crm" } })).toBe("dummy-crm of __email_1__");
+  },
+
   async "docs/testing.md#tool-errors-and-timeouts ts"(text) {
     const code = "await get_stock()\nprint(await get_stock())\nawait get_price()";
     const output = await outputOf(text, {

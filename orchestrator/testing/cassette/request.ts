@@ -1,28 +1,37 @@
 // What a cassette keeps of a request to the model, and what it compares. Pure.
 import { type Block, type Message, type MessagesRequest, SERVER_TOOLS } from "../../../protocol/messages.ts";
 import { PLAIN_PROMPT_HEAD, plainOutputIn } from "../../core/style.ts";
+import type { ModelCall } from "../../upstreams/upstream.ts";
 import type { Exchange, RecordedMessage } from "./format.ts";
+import { asStored } from "./json.ts";
 
 /** A list of what is kept, since any other field may hold a key, as `mcp_servers` does. */
-const KEPT_FIELDS = new Set(
+export const KEPT_FIELDS = new Set(
   "model system tool_choice max_tokens temperature top_p top_k stop_sequences thinking output_config".split(" "),
 );
 /** Their descriptions, and which of them there are, change from release to release. */
 const OUR_TOOLS = new Set<unknown>(SERVER_TOOLS);
 
-export interface Question {
+export interface RecordedRequest {
   route: Exchange["route"];
+  /** Those of `KEPT_FIELDS`, `tools` that the model calls directly, and the client's `code_tools` that only code calls. */
   settings: Record<string, unknown>;
   messages: RecordedMessage[];
 }
 
 /** Stored cassettes hold what this gave, so a change here needs the same change in `comparable`. */
-export function questionOf(route: Question["route"], request: MessagesRequest): Question {
+export function recordedRequest(route: Exchange["route"], request: MessagesRequest, call: ModelCall): RecordedRequest {
   const settings = Object.fromEntries(Object.entries(request).filter(([key]) => KEPT_FIELDS.has(key)));
   const tools = (request.tools ?? []).filter(({ name }) => !OUR_TOOLS.has(name));
-  // Through JSON, so that it is a copy, and equal to what is read back.
-  const question = { route, settings: { ...settings, ...(tools.length > 0 && { tools }) } };
-  return JSON.parse(JSON.stringify({ ...question, messages: withPlainBlocks(request.messages) }));
+  const offered = new Set([...OUR_TOOLS, ...tools.map(({ name }) => name)]);
+  const code_tools = call.clientTools
+    ?.filter(({ name }) => !offered.has(name))
+    .map(({ allowed_callers: _callers, cache_control: _marker, ...definition }) => definition);
+  return asStored({
+    route,
+    settings: { ...settings, ...(tools.length > 0 && { tools }), code_tools },
+    messages: withPlainBlocks(request.messages),
+  });
 }
 
 /** Ids become numbers in the order of their first use. Cache markers move, and SDKs differ in the nulls they send. */
@@ -43,8 +52,8 @@ function withPlainBlocks(messages: Message[]): RecordedMessage[] {
   }));
 }
 
-/** The question without the text that depends on the release of callpen or of Python, and not on the user's flow. */
-export function comparable({ route, settings, messages }: Question): Question {
+/** The request without the text that depends on the release of callpen or of Python, and not on the user's flow. */
+export function comparable({ route, settings, messages }: RecordedRequest): RecordedRequest {
   const ourCalls = new Set<unknown>();
   const settled = (block: Block): Block => {
     if (block.type === "tool_use" && OUR_TOOLS.has(block.name)) ourCalls.add(block.id);
@@ -61,7 +70,7 @@ export function comparable({ route, settings, messages }: Question): Question {
 }
 
 /** It stands for the code tool, and changes like that tool's description. */
-function withoutPlainPrompt(settings: Question["settings"]): Question["settings"] {
+function withoutPlainPrompt(settings: RecordedRequest["settings"]): RecordedRequest["settings"] {
   const [first, ...others] = Array.isArray(settings.system) ? settings.system : [];
   if (!String(first?.text).startsWith(PLAIN_PROMPT_HEAD)) return settings;
   return { ...settings, system: [{ type: "text", text: PLAIN_PROMPT_HEAD }, ...others] };
