@@ -1,6 +1,7 @@
 import { CompiledQuery, type Kysely } from "kysely";
 import { chain, type Head, NO_RECORDS } from "./audit-chain.ts";
-import { type Database, type Dialect, lock } from "./database.ts";
+import type { Database, Dialect } from "./database.ts";
+import { lock } from "./lock.ts";
 import { prepared } from "./prepared.ts";
 import type { Tables } from "./tables.ts";
 

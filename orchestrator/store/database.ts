@@ -1,13 +1,10 @@
+// Programs that open no database load this file too, so it takes only types from Kysely, which is slow to load.
 import { randomBytes } from "node:crypto";
-import { type Kysely, type QueryExecutorProvider, sql } from "kysely";
+import type { Kysely } from "kysely";
 import { CallpenError } from "../core/errors.ts";
 import type { Tables } from "./tables.ts";
 
 export type Dialect = "sqlite" | "postgres";
-
-/** The keys of PostgreSQL's advisory locks. */
-const LOCKS = { migration: 1, audit: 2 };
-const OUR_LOCKS = 0x63_70_65_6e; // "cpen"
 
 /** An open database whose tables are up to date. */
 export interface Database {
@@ -41,14 +38,4 @@ export async function writeSetting(db: Kysely<Tables>, name: string, value: stri
 /** The value is random, since SQLite does not write a page that has not changed. */
 export function writeProbe(db: Kysely<Tables>, bytes = 16): Promise<void> {
   return writeSetting(db, "probe", randomBytes(bytes / 2).toString("hex"));
-}
-
-/** Keeps other replicas out until the transaction ends. SQLite has only one writer anyway. */
-export async function lock(
-  transaction: QueryExecutorProvider,
-  dialect: Dialect,
-  name: keyof typeof LOCKS,
-): Promise<void> {
-  if (dialect === "postgres")
-    await sql`select pg_advisory_xact_lock(${OUR_LOCKS}, ${LOCKS[name]})`.execute(transaction);
 }

@@ -1,7 +1,8 @@
 // A migration that has been released never changes: add another.
 import { type CreateTableBuilder, type Kysely, sql } from "kysely";
 import { CallpenError } from "../core/errors.ts";
-import { type Dialect, lock } from "./database.ts";
+import type { Dialect } from "./database.ts";
+import { lock } from "./lock.ts";
 
 type Database = Kysely<{ schema_version: { version: number } }>;
 type Migration = (db: Database, dialect: Dialect) => Promise<void>;
