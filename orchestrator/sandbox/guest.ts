@@ -21,6 +21,9 @@ export interface GuestSettings {
   noNetwork?: boolean;
 }
 
+/** Packed once, since Docker and Kubernetes are sent it for each sandbox. */
+let packed: string | undefined;
+
 function source(...path: string[]): string {
   return readFileSync(packageFile("runtime-py", ...path), "utf8");
 }
@@ -35,6 +38,7 @@ export function connectCommand(...task: [] | ["link", silenceMs: number] | ["mem
 }
 
 export function guestEnvironment(cpus: number): Record<string, string> {
+  packed ??= packedSources();
   const threads = `${Math.ceil(cpus)}`;
   return {
     HOME: WORKSPACE,
@@ -54,7 +58,7 @@ export function guestEnvironment(cpus: number): Record<string, string> {
     MALLOC_ARENA_MAX: "1",
     // pyarrow's own allocator reserves a gigabyte of address space.
     ARROW_DEFAULT_MEMORY_POOL: "system",
-    CALLPEN_GUEST: packedSources(),
+    CALLPEN_GUEST: packed,
   };
 }
 

@@ -11,6 +11,10 @@ const INSTALL = "On Debian or Ubuntu: sudo apt-get install bubblewrap python3 li
 
 const run = promisify(execFile);
 
+// Compiling takes most of the time of opening the backend, so a process does it once for all of its pens.
+let seccompFilter: Buffer | undefined;
+let bytecode: Buffer | undefined;
+
 function unavailable(problem: string): CallpenError {
   return new CallpenError("sandbox_unavailable", `${problem} ${INSTALL}`);
 }
@@ -31,8 +35,8 @@ export async function checkBwrap(): Promise<void> {
 
 export async function compileSeccompFilter(): Promise<Buffer> {
   try {
-    const script = packageFile("runtime-py", "seccomp_filter.py");
-    return (await run(SYSTEM_PYTHON, ["-I", "-S", script], { encoding: "buffer", env: {} })).stdout;
+    seccompFilter ??= await outputOf("seccomp_filter.py");
+    return seccompFilter;
   } catch (error) {
     const reason = messageOf(error).trim().split("\n").at(-1);
     throw unavailable(`${SYSTEM_PYTHON} could not compile the system-call filter (${reason}).`);
@@ -41,9 +45,13 @@ export async function compileSeccompFilter(): Promise<Buffer> {
 
 /** The guest's bytecode. It is empty if compiling fails, and the guest then compiles itself or says why it cannot. */
 export async function compileGuest(): Promise<Buffer> {
-  const script = packageFile("runtime-py", "compile_guest.py");
-  const compiled = await run(SYSTEM_PYTHON, ["-I", "-S", script], { encoding: "buffer", env: {} }).catch(() => {});
-  return compiled?.stdout ?? Buffer.alloc(0);
+  bytecode ??= await outputOf("compile_guest.py").catch(() => undefined);
+  return bytecode ?? Buffer.alloc(0);
+}
+
+async function outputOf(script: string): Promise<Buffer> {
+  const args = ["-I", "-S", packageFile("runtime-py", script)];
+  return (await run(SYSTEM_PYTHON, args, { encoding: "buffer", env: {} })).stdout;
 }
 
 export function explainFailure(stderr: string): string {
