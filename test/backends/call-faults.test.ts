@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { MIB } from "../../orchestrator/core/limits.ts";
-import { backends, sharedContainer } from "../support/backends.ts";
+import { backends, sharedContainer, slowUnlessDefault } from "../support/backends.ts";
 import { py } from "../support/python.ts";
 import { echo, heldTool, letters, tool } from "../support/tools.ts";
 
@@ -80,7 +80,7 @@ describe.each(backends)("calls on $name", (backend) => {
     expect(result).toMatchObject({ stdout: "True True\nTrue True\n", outcome: "finished" });
   });
 
-  test("handlers stop starting while the code does not read their results", async () => {
+  test("handlers stop starting while the code does not read their results", slowUnlessDefault(backend), async () => {
     let startedUnread = 0;
     const code = py`
       import time

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test, vi } from "vitest";
 import { Blobs } from "../../orchestrator/store/blobs.ts";
-import { backends, testPen } from "../support/backends.ts";
+import { backends, slowUnlessDefault, testPen } from "../support/backends.ts";
 import { containerOn } from "../support/container.ts";
 import { catalogueOf, sharedEngine } from "../support/engine.ts";
 import { recordLogs } from "../support/logs.ts";
@@ -58,52 +58,62 @@ describe.each(backends)("on $name", (backend) => {
 
   const engine = sharedEngine(backend);
 
-  test("a link that drops while the files are archived, or brought back, costs none of them", async () => {
-    const { pool, streams } = await engine();
-    async function* cutHalfway(chunks) {
-      let count = 0;
-      for await (const chunk of chunks) {
-        if (++count === 2) streams.at(-1).destroy();
-        yield chunk;
+  test(
+    "a link that drops while the files are archived, or brought back, costs none of them",
+    slowUnlessDefault(backend),
+    async () => {
+      const { pool, streams } = await engine();
+      async function* cutHalfway(chunks) {
+        let count = 0;
+        for await (const chunk of chunks) {
+          if (++count === 2) streams.at(-1).destroy();
+          yield chunk;
+        }
       }
-    }
-    const blobs = Blobs.inMemory(pool.limits);
-    const [write, read] = [blobs.write.bind(blobs), blobs.read.bind(blobs)];
-    vi.spyOn(blobs, "write").mockImplementationOnce((chunks, owner) => write(cutHalfway(chunks), owner));
-    vi.spyOn(blobs, "read").mockImplementationOnce((id) => cutHalfway(read(id)));
-    const container = containerOn(pool, { limits: pool.limits, lingers: true, blobs });
-    const run = async (bash) => (await container.start({ bash, catalogue: catalogueOf() })).result;
-    const relinked = () => expect.poll(() => container.sandbox?.link.isOpen).toBe(true);
-    const look = "find a.sh big -printf '%p %m\\n'; sha256sum big";
-    const { stdout } = await run(`touch a.sh; chmod 751 a.sh; head -c 3000000 /dev/urandom > big; ${look}`);
-    expect(stdout).toContain("a.sh 751");
+      const blobs = Blobs.inMemory(pool.limits);
+      const [write, read] = [blobs.write.bind(blobs), blobs.read.bind(blobs)];
+      vi.spyOn(blobs, "write").mockImplementationOnce((chunks, owner) => write(cutHalfway(chunks), owner));
+      vi.spyOn(blobs, "read").mockImplementationOnce((id) => cutHalfway(read(id)));
+      const container = containerOn(pool, { limits: pool.limits, lingers: true, blobs });
+      const run = async (bash) => (await container.start({ bash, catalogue: catalogueOf() })).result;
+      const relinked = () => expect.poll(() => container.sandbox?.link.isOpen).toBe(true);
+      const look = "find a.sh big -printf '%p %m\\n'; sha256sum big";
+      const { stdout } = await run(`touch a.sh; chmod 751 a.sh; head -c 3000000 /dev/urandom > big; ${look}`);
+      expect(stdout).toContain("a.sh 751");
 
-    await container.hibernate("Cut.");
-    await relinked();
-    await container.hibernate("Idle.");
-    await expect(run(look)).rejects.toMatchObject({ code: "sandbox_unavailable" });
-    await relinked();
-    expect(await run(look)).toMatchObject({ stdout, stderr: "[Idle. Variables are gone; files are kept.]\n" });
-  });
+      await container.hibernate("Cut.");
+      await relinked();
+      await container.hibernate("Idle.");
+      await expect(run(look)).rejects.toMatchObject({ code: "sandbox_unavailable" });
+      await relinked();
+      expect(await run(look)).toMatchObject({ stdout, stderr: "[Idle. Variables are gone; files are kept.]\n" });
+    },
+  );
 
-  test("bash and the editor share Python's files, and stopping bash keeps Python's variables", async () => {
-    const container = (await engine()).container({ computeMs: 2500 });
-    const run = async (job) => (await container.start({ ...job, catalogue: catalogueOf() })).result;
-    const created = await run({ edit: { command: "create", path: "$INPUT_DIR/a.py", file_text: "print('from a')\n" } });
-    expect(created.edited).toEqual({ kind: "create", is_file_update: false });
-    expect(await run({ bash: "python inputs/a.py > b; yes | head -1; cat; echo oops >&2; exit 4" })).toMatchObject({
-      stdout: "y\n",
-      stderr: "oops\n",
-      returnCode: 4,
-    });
-    expect((await run({ code: "kept = open('b').read()" })).outcome).toBe("finished");
-    const stopped = await run({ bash: "trap '' INT TERM; echo begun; sleep 99 & sleep 99" });
-    expect(stopped).toMatchObject({
-      outcome: "compute_limit",
-      stdout: "begun\n",
-      stderr: expect.stringContaining("limits.computeMs"),
-    });
-    expect((await run({ code: "print(kept, end='')" })).stdout).toBe("from a\n");
-    expect((await run({ bash: "cat /proc/[0-9]*/comm | grep -c sleep" })).stdout).toBe("0\n");
-  });
+  test(
+    "bash and the editor share Python's files, and stopping bash keeps Python's variables",
+    slowUnlessDefault(backend),
+    async () => {
+      const container = (await engine()).container({ computeMs: 2500 });
+      const run = async (job) => (await container.start({ ...job, catalogue: catalogueOf() })).result;
+      const created = await run({
+        edit: { command: "create", path: "$INPUT_DIR/a.py", file_text: "print('from a')\n" },
+      });
+      expect(created.edited).toEqual({ kind: "create", is_file_update: false });
+      expect(await run({ bash: "python inputs/a.py > b; yes | head -1; cat; echo oops >&2; exit 4" })).toMatchObject({
+        stdout: "y\n",
+        stderr: "oops\n",
+        returnCode: 4,
+      });
+      expect((await run({ code: "kept = open('b').read()" })).outcome).toBe("finished");
+      const stopped = await run({ bash: "trap '' INT TERM; echo begun; sleep 99 & sleep 99" });
+      expect(stopped).toMatchObject({
+        outcome: "compute_limit",
+        stdout: "begun\n",
+        stderr: expect.stringContaining("limits.computeMs"),
+      });
+      expect((await run({ code: "print(kept, end='')" })).stdout).toBe("from a\n");
+      expect((await run({ bash: "cat /proc/[0-9]*/comm | grep -c sleep" })).stdout).toBe("0\n");
+    },
+  );
 });

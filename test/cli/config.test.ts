@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { configFrom } from "../../orchestrator/cli/settings.ts";
 import { warnOfUnused } from "../../orchestrator/cli/unused-settings.ts";
-import { callpen, folderWith, OWN_FAILURE } from "./program.ts";
+import { folderWith, refusalOfCommand } from "./program.ts";
 
 test("paths are relative to the file, and each flag overrides only its own key", async () => {
   const folder = folderWith({
@@ -68,10 +68,10 @@ test.each([
   expect([await warningsFor(use, settings), await warningsFor(use, { upstreams: null })]).toEqual([expected, []]);
 });
 
-test.each([["mcp"], ["run", "-"], ["ask", "Why?"], ["eval", "--tasks", "tasks.yaml"]])(
+test.each([["mcp"], ["run", "c.json"], ["ask", "Why?"], ["eval", "--tasks", "tasks.yaml"]])(
   "%s refuses to call tools without the audit log that its config asks for",
   async (...args) => {
-    const { code, stderr } = await callpen(folderWith({ "c.json": { audit: {} } }), [...args, "--config", "c.json"]);
-    expect([code, stderr]).toEqual([OWN_FAILURE, expect.stringContaining("keeps no audit log")]);
+    const refusal = await refusalOfCommand(folderWith({ "c.json": { audit: {} } }), [...args, "--config", "c.json"]);
+    expect(refusal).toContain("keeps no audit log");
   },
 );

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished } from "vitest";
+import { CallpenError } from "../../orchestrator/core/errors.ts";
 import { packageFile } from "../../orchestrator/core/package-files.ts";
 import { bareEnvironment } from "../../scripts/support/serve.mjs";
 import { defaultBackend } from "../support/backends.ts";
@@ -42,6 +43,20 @@ export function start(cwd: string, args: string[], { env = {}, input = "", cli =
 }
 
 export const callpen = (...parameters: Parameters<typeof start>) => start(...parameters).ended;
+
+/** The message with which a command refuses to start. It runs in this process, which saves a second. */
+export async function refusalOfCommand(cwd: string, args: string[]): Promise<string> {
+  const [before, write] = [process.cwd(), process.stdout.write];
+  onTestFinished(() => {
+    process.chdir(before);
+    process.stdout.write = write; // Some commands take it over.
+  });
+  process.chdir(cwd);
+  const program = (await import("../../orchestrator/cli/commands.ts")).createProgram();
+  const error = await program.parseAsync(args, { from: "user" }).catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(CallpenError);
+  return error.message;
+}
 
 export async function startServe(cwd: string, args: string[], options = {}) {
   const program = start(cwd, ["serve", "--port", "0", ...args], options);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { defaultBackend } from "../support/backends.ts";
 import { sleeperPid } from "../support/host-processes.ts";
-import { ADD_TOOL, callpen, folderWith, OWN_FAILURE, SANDBOX, start } from "./program.ts";
+import { ADD_TOOL, callpen, folderWith, OWN_FAILURE, refusalOfCommand, SANDBOX, start } from "./program.ts";
 
 test("a script with a BOM and CRLF runs with its tools, and its streams and exit status are the program's", async () => {
   const source =
@@ -40,16 +40,21 @@ test("output shows while the script runs, and Ctrl-C leaves none of its processe
   await expect.poll(() => sleeperPid(marker)).toBeUndefined();
 });
 
+test("a missing file gives callpen's own status and one line with the cause", async () => {
+  expect(await callpen(folderWith(), ["run", "gone.py"])).toEqual({
+    code: OWN_FAILURE,
+    stdout: "",
+    stderr: expect.stringMatching(/^callpen: Cannot read gone.py: ENOENT.*\n$/),
+  });
+});
+
 test.each([
-  ["a missing file", ["gone.py"], /Cannot read gone.py: ENOENT/],
   ["a file that is not UTF-8", ["latin.py"], /Cannot read latin.py: .*utf-8/],
   ["a module without tools", ["s.py", "--tools", "none.mjs"], /default export of none.mjs must be an array/],
   ["an unknown limit", ["s.py", "--limit", "compute=5"], /limits: .*"compute"/],
-])("%s gives callpen's own status and one line with the cause", async (_name, args, message) => {
+])("%s is refused in one line, with the cause", async (_name, args, message) => {
   const cwd = folderWith({ "s.py": "", "latin.py": Buffer.from('print("é")', "latin1"), "none.mjs": "" });
-  const { code, stdout, stderr } = await callpen(cwd, ["run", ...args]);
-  expect({ code, stdout }).toEqual({ code: OWN_FAILURE, stdout: "" });
-  expect(stderr.trimEnd().split("\n")).toEqual([expect.stringMatching(message)]);
+  expect((await refusalOfCommand(cwd, ["run", ...args])).split("\n")).toEqual([expect.stringMatching(message)]);
 });
 
 test("--file puts files in the sandbox, and --out keeps those that the script saves", async () => {

@@ -9,6 +9,7 @@ import { Store } from "../../orchestrator/store/store.ts";
 import { cannedServer, listing, TOKEN } from "../mcp/servers.ts";
 import { defaultBackend } from "../support/backends.ts";
 import { Chat, CODE_TOOL, refusalOf, resultIn } from "../support/messages-client.ts";
+import { SLOW } from "../support/slow.ts";
 import { ADD_TOOL, callpen, folderWith, OWN_FAILURE, SANDBOX, startServe } from "./program.ts";
 
 const clientAt = (baseURL: string) => new Anthropic({ baseURL, apiKey: "dummy", authToken: null, maxRetries: 0 });
@@ -100,7 +101,7 @@ test("a port in use is named, and the backend that was chosen is kept in the dat
   expect(withoutEngine.stderr).toMatch(/No Docker engine answers.*data folder.*--sandbox/s);
 });
 
-test("a recording holds no credential, and replays with no model, tools module or MCP server", async () => {
+test("a recording holds no credential, and replays with no model, tools module or MCP server", SLOW, async () => {
   const echoing = { ...listing("t"), "tools/call": { content: [{ type: "text", text: `key ${TOKEN}` }] } };
   const s = cannedServer(echoing, { env: { API_KEY: "${THE_KEY}" } });
   const cwd = folderWith({

@@ -1,27 +1,38 @@
 import { chmodSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { diagnose } from "../../orchestrator/cli/doctor/cures.ts";
+import { examine } from "../../orchestrator/cli/doctor/examine.ts";
+import { plan } from "../../orchestrator/cli/doctor/targets.ts";
 import { tempFolder } from "../support/child.ts";
 import { fakeEngine } from "./engines.ts";
 import { doctor } from "./program.ts";
 
 describe("a backend that does not start is explained", () => {
-  const closed = async (): Promise<string> => {
-    const host = await fakeEngine();
-    chmodSync(host.replace("unix://", ""), 0);
-    return host;
-  };
+  test("no permission on the Docker socket", async () => {
+    const DOCKER_HOST = await fakeEngine();
+    chmodSync(DOCKER_HOST.replace("unix://", ""), 0);
+    const { code, used } = await doctor(
+      { sandbox: "docker" },
+      { env: { DOCKER_HOST, HOME: "/nonexistent" }, asNobody: true },
+    );
+    expect({ code, ...used.problem }).toMatchObject({
+      code: 1,
+      cause: "no permission on the Docker socket",
+      cure: expect.stringContaining("usermod"),
+    });
+  });
 
   test.each([
     ["no Docker engine", "DOCKER_HOST", "docker", async () => `unix://${tempFolder()}/none.sock`],
-    ["no permission on the Docker socket", "usermod", "docker", closed],
     ["no sandbox image", "callpen image build", "docker", () => fakeEngine({ hasImage: false })],
     ["no such runtime", "runsc install", "gvisor", () => fakeEngine()],
     ["missing cgroup limits", "Delegate", "auto", () => fakeEngine({ info: { PidsLimit: false } })],
   ])("%s", async (cause, cure, sandbox, engine) => {
-    const env = { DOCKER_HOST: await engine(), HOME: "/nonexistent" };
-    const { code, used } = await doctor({ sandbox }, { env, asNobody: engine === closed });
-    expect({ code, ...used.problem }).toMatchObject({ code: 1, cause, cure: expect.stringContaining(cure) });
+    vi.stubEnv("DOCKER_HOST", await engine());
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const { targets, chosen } = await plan({}, sandbox);
+    const { sound, problem } = await examine(targets.find(({ name }) => name === chosen));
+    expect({ sound, ...problem }).toMatchObject({ sound: false, cause, cure: expect.stringContaining(cure) });
   });
 
   test.each([

@@ -5,6 +5,7 @@ import { packageFile } from "../../orchestrator/core/package-files.ts";
 import { folderWith } from "../cli/program.ts";
 import { backendNamed } from "../support/backends.ts";
 import { tempFolder } from "../support/child.ts";
+import { SLOW } from "../support/slow.ts";
 import { carelessEngine } from "./engines.ts";
 import { doctor, isRoot } from "./program.ts";
 
@@ -18,7 +19,7 @@ describe("the doctor", () => {
     expect(readdirSync(TMPDIR)).toEqual([]);
   });
 
-  test.runIf(backendNamed("docker"))("sees each control that an engine leaves out", async () => {
+  test.runIf(backendNamed("docker"))("sees each control that an engine leaves out", SLOW, async () => {
     const TMPDIR = tempFolder();
     const DOCKER_HOST = await carelessEngine((spec) => {
       spec.User = "0:0";
@@ -38,7 +39,7 @@ describe("the doctor", () => {
     expect(findings.filter(({ seen }) => seen.startsWith("not observed"))).toEqual([]);
   });
 
-  test.runIf(isRoot && backendNamed("bubblewrap"))("sees that rlimits do not bound memory in total", async () => {
+  test.runIf(isRoot && backendNamed("bubblewrap"))("sees that rlimits do not bound memory in total", SLOW, async () => {
     const root = tempFolder();
     chmodSync(root, 0o755);
     for (const path of ["package.json", "dist", "runtime-py"]) {

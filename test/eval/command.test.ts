@@ -3,14 +3,15 @@ import { readdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { callpen, folderWith, OWN_FAILURE, SANDBOX, start } from "../cli/program.ts";
+import { callpen, folderWith, OWN_FAILURE, refusalOfCommand, SANDBOX, start } from "../cli/program.ts";
 import { cannedServer, listing } from "../mcp/servers.ts";
+import { SLOW } from "../support/slow.ts";
 import { CHAT, loopback } from "../upstreams/servers.ts";
 import { builtIn } from "./setup.ts";
 
 const chatAt = (url: string) => ["--upstream", url, "--upstream-type", "openai", "--model", "org/m", ...SANDBOX];
 
-test("Ctrl-C keeps what is done, and the same command goes on to the report", async () => {
+test("Ctrl-C keeps what is done, and the same command goes on to the report", SLOW, async () => {
   const says = (text) => CHAT.replies({ text });
   const right = says(`$${builtIn("shop-price").answer}`);
   const { url, requests } = await loopback([says("Hi."), right, CHAT.begin, says("Hi."), says("<tool_call>{}")]);
@@ -73,13 +74,17 @@ test("a server that is down is named as the cause", async () => {
   expect(readdirSync(cwd)).toEqual([]);
 });
 
+test("a user's tasks are refused without the user's tools", async () => {
+  const cwd = folderWith({ "tasks.yaml": [{ question: "Q?", answer: 1 }], "script.json": ["Hi."] });
+  const { code, stderr } = await callpen(cwd, ["eval", "--script", "script.json", ...SANDBOX, "--tasks", "tasks.yaml"]);
+  expect({ code, stderr }).toEqual({ code: OWN_FAILURE, stderr: expect.stringContaining("need your own tools") });
+});
+
 test.each([
-  [["--tasks", "tasks.yaml"], "Your own tasks need your own tools"],
   [["--tools", "tools.mjs"], "--tools and --mcp go with --tasks FILE"],
   [["--style", "plain"], "write --ways plain"],
   [["--temperature", "hot"], "--temperature: must be a number"],
 ])("flags that make no sense are refused: %j", async (flags, words) => {
-  const cwd = folderWith({ "tasks.yaml": [{ question: "Q?", answer: 1 }], "script.json": ["Hi."] });
-  const { code, stderr } = await callpen(cwd, ["eval", "--script", "script.json", ...SANDBOX, ...flags]);
-  expect({ code, stderr }).toEqual({ code: OWN_FAILURE, stderr: expect.stringContaining(words) });
+  const cwd = folderWith({ "script.json": ["Hi."] });
+  expect(await refusalOfCommand(cwd, ["eval", "--script", "script.json", ...SANDBOX, ...flags])).toContain(words);
 });

@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { beforeAll, expect, test } from "vitest";
 import { openDatabase } from "../../examples/budget-check/database.mjs";
-import { bareEnvironment } from "../../scripts/support/serve.mjs";
+import { sampleEnvironment } from "../support/backends.ts";
 
 const FOLDER = "examples/budget-check";
 const IN_QUARTER = "date >= '2025-07-01' AND date < '2025-10-01'";
@@ -18,7 +18,7 @@ const overBudget = rows(`
   GROUP BY employees.id HAVING spent > quarterly_cents ORDER BY employees.id`);
 
 async function node(...args: string[]): Promise<string> {
-  return (await promisify(execFile)(process.execPath, args, { env: bareEnvironment() })).stdout;
+  return (await promisify(execFile)(process.execPath, args, { env: sampleEnvironment() })).stdout;
 }
 
 function findingsIn(text: string): unknown[][] {

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, expect, onTestFinished, test } from "vitest";
 
 const NO_BACKGROUND_NETWORK = [
   "--disable-gpu",
@@ -27,16 +27,17 @@ if (!executablePath) process.stderr.write(`${MISSING}\n`);
 
 export const pageTest = test.skipIf(!executablePath);
 
-/** Call it at the top of a file. */
+/** Call it at the top of a file. The first test that opens a page starts the browser. */
 export function useBrowser() {
-  beforeAll(async () => {
-    if (executablePath) browser = await chromium.launch({ executablePath, args: NO_BACKGROUND_NETWORK });
+  afterAll(async () => {
+    await browser?.close();
+    browser = undefined;
   });
-  afterAll(() => browser?.close());
 }
 
 /** The test fails if the page throws, or asks any other origin for anything. */
 export async function openInspector(url: string, options: BrowserContextOptions = {}) {
+  browser ??= await chromium.launch({ executablePath, args: NO_BACKGROUND_NETWORK });
   const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
   const page = await context.newPage();
   const requested: string[] = [];

@@ -3,6 +3,7 @@ import { Hono } from "hono";
 import { expect, onTestFinished, test } from "vitest";
 import { inspectorRoutes } from "../../orchestrator/gateway/inspector/routes.ts";
 import { listen } from "../../orchestrator/gateway/listener.ts";
+import { SLOW } from "../support/slow.ts";
 import { openInspector, pageTest, signIn, textOf, useBrowser } from "./browser.ts";
 
 useBrowser();
@@ -40,7 +41,7 @@ async function inspect(initial, options?) {
   return { page, state, soon };
 }
 
-pageTest("no card moves under the pointer, and one that has just appeared or moved ignores a click", async () => {
+pageTest("no card moves under the pointer, and one that has just appeared or moved ignores a click", SLOW, async () => {
   const { page, state, soon } = await inspect({ approvals: [approval("first"), approval("second")] });
   const places = () => page.locator(".approval .primary").evaluateAll((all) => all.map((each) => each.offsetTop));
   const before = await places();
@@ -67,7 +68,7 @@ pageTest("no card moves under the pointer, and one that has just appeared or mov
   expect(state.posted).toEqual([{ id: "second", verb: "approve" }]);
 });
 
-pageTest("a decision that failed or came too late is not shown as made", async () => {
+pageTest("a decision that failed or came too late is not shown as made", SLOW, async () => {
   const { page, state } = await inspect({ approvals: [approval("refund")] });
   await page.clock.runFor(900);
   state.failWith = 500;
@@ -78,7 +79,7 @@ pageTest("a decision that failed or came too late is not shown as made", async (
   await textOf(page, ".state").toBe("No longer pending");
 });
 
-pageTest("a refresh keeps the chosen run, the focus, the selected text and the scroll", async () => {
+pageTest("a refresh keeps the chosen run, the focus, the selected text and the scroll", SLOW, async () => {
   const code = "print(1)\n".repeat(200);
   const { page, state, soon } = await inspect({ runs: [run("run_2"), run("run_1", { code })] });
   await page.getByRole("button", { name: "run_1" }).click();
@@ -97,7 +98,7 @@ pageTest("a refresh keeps the chosen run, the focus, the selected text and the s
   expect(kept).toEqual(["run_1", "print", 300]);
 });
 
-pageTest("an outage is shown and outlasted, and a revoked key clears the page", async () => {
+pageTest("an outage is shown and outlasted, and a revoked key clears the page", SLOW, async () => {
   const { page, state, soon } = await inspect({ runs: [run("run_1")] });
   state.failWith = 503;
   await soon("#connection").toEqual(["Error 503. Retrying."]);
@@ -108,7 +109,7 @@ pageTest("an outage is shown and outlasted, and a revoked key clears the page", 
   expect(await page.content()).not.toContain("run_1");
 });
 
-pageTest("at 400 pixels, long names and inputs need no sideways scrolling", async () => {
+pageTest("at 400 pixels, long names and inputs need no sideways scrolling", SLOW, async () => {
   const long = "w".repeat(300);
   const call = { id: 1, tool: long, input: long, status: "refused", error: long, startMs: 0, resultBytes: 0 };
   const scene = { runs: [run(long, { code: long, calls: [call] })], approvals: [approval(long, { long })] };

@@ -4,9 +4,10 @@ import Anthropic from "@anthropic-ai/sdk";
 import { expect, test } from "vitest";
 import { folderWith, SANDBOX, startServe } from "../cli/program.ts";
 import { Chat, CODE_TOOL, resultIn } from "../support/messages-client.ts";
+import { SLOW } from "../support/slow.ts";
 import { cannedServer, listing } from "./servers.ts";
 
-test("serve starts without a server that is down, and offers its tools once it is up", async () => {
+test("serve starts without a server that is down, and offers its tools once it is up", SLOW, async () => {
   const up = cannedServer({ ...listing("t"), "tools/call": { content: [{ type: "text", text: "ok" }] } });
   const late = { command: "sh", args: ["-c", 'test -e ready && exec "$@"', "sh", up.command, ...up.args] };
   const cwd = folderWith({

@@ -4,6 +4,7 @@ import { basename, dirname, relative } from "node:path";
 import { expect, test } from "vitest";
 import { packageFile } from "../../orchestrator/core/package-files.ts";
 import { folderWith } from "../cli/program.ts";
+import { SLOW } from "../support/slow.ts";
 
 /** From the top down. Those on one line may import each other. */
 const LEVELS = [
@@ -46,7 +47,7 @@ test("every file and folder of the orchestrator has its level", () => {
   expect([...readdirSync(packageFile("orchestrator")), "../protocol"].sort()).toEqual(LEVELS.flat().sort());
 });
 
-test("the linter refuses every import that points up, and no other", () => {
+test("the linter refuses every import that points up, and no other", SLOW, () => {
   const places = LEVELS.flatMap((names, level) =>
     names
       .flatMap((name) => (name.endsWith(".ts") ? [name] : [`${name}/a.ts`, `${name}/inner/a.ts`]))
@@ -64,12 +65,12 @@ test("the linter refuses every import that points up, and no other", () => {
   expect(violationsIn(files, "imports-point-down")).toEqual(upward.sort());
 });
 
-test("it refuses a circle, even one of types alone", () => {
+test("it refuses a circle, even one of types alone", SLOW, () => {
   const files = { "a.ts": 'import type { B } from "./b.ts";', "b.ts": 'import type { A } from "./a.ts";' };
   expect(violationsIn(files, "no-circles")).toEqual(["error: a.ts b.ts"]);
 });
 
-test("it refuses an import of the package by its own name", () => {
+test("it refuses an import of the package by its own name", SLOW, () => {
   const files = { "a.ts": 'import "callpen"; import "callpen/testing";' };
   expect(violationsIn(files, "no-import-of-callpen")).toEqual(["error: a.ts callpen", "error: a.ts callpen/testing"]);
 });

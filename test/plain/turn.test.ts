@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { recordCassette, replayCassette, scriptedUpstream } from "../../orchestrator/testing/index.ts";
-import { callpen, folderWith } from "../cli/program.ts";
+import { callpen, folderWith, refusalOfCommand, SANDBOX } from "../cli/program.ts";
 import { deployment } from "../restart/deployment.ts";
 import { testPen } from "../support/backends.ts";
 import { tempFolder } from "../support/child.ts";
@@ -18,6 +18,7 @@ import {
   typesOf,
 } from "../support/messages-client.ts";
 import { calls, says } from "../support/messages-server.ts";
+import { SLOW } from "../support/slow.ts";
 import { echo, tool } from "../support/tools.ts";
 
 const fence = (code) => `\`\`\`python\n${code}\n\`\`\``;
@@ -141,33 +142,37 @@ test("a cassette replays, with a scripted model's code and its output", async ()
   expect(await answerWith(await replayCassette(path))).toBe("It is 1.");
 });
 
-test("each model has its style, and a paused script keeps its own through a restart and a change of model", async () => {
-  const script = [
-    { text: fence("print(lookup(n=1)['n'], lookup(n=2)['n'], effect(key='k'))") },
-    { text: "{{output}}" },
-  ];
-  const site = deployment(script, {
-    upstreams: { s: { type: "script", file: "s.json" } },
-    models: { small: { upstream: "s", style }, "*": "s" },
-    script: undefined,
-  });
-  const first = await site.start();
-  expect(typesOf(await new Chat(first.client, { model: "large" }).say())).toEqual(["text"]);
-  const chat = new Chat(first.client, { model: "small" });
-  await chat.say();
-  await first.stop("SIGKILL");
+test(
+  "each model has its style, and a paused script keeps its own through a restart and a change of model",
+  SLOW,
+  async () => {
+    const script = [
+      { text: fence("print(lookup(n=1)['n'], lookup(n=2)['n'], effect(key='k'))") },
+      { text: "{{output}}" },
+    ];
+    const site = deployment(script, {
+      upstreams: { s: { type: "script", file: "s.json" } },
+      models: { small: { upstream: "s", style }, "*": "s" },
+      script: undefined,
+    });
+    const first = await site.start();
+    expect(typesOf(await new Chat(first.client, { model: "large" }).say())).toEqual(["text"]);
+    const chat = new Chat(first.client, { model: "small" });
+    await chat.say();
+    await first.stop("SIGKILL");
 
-  chat.client = (await site.start()).client;
-  chat.fields.model = "large";
-  await chat.answer();
-  expect(resultIn(await chat.answer())).toMatchObject({ stdout: "1 2 did k\n", stderr: "" });
-});
+    chat.client = (await site.start()).client;
+    chat.fields.model = "large";
+    await chat.answer();
+    expect(resultIn(await chat.answer())).toMatchObject({ stdout: "1 2 did k\n", stderr: "" });
+  },
+);
 
 test("the commands take the style, and refuse one that is unknown", async () => {
   const cwd = folderWith({ "a.py": "6 * 7", "c.yaml": "style: fancy" });
-  expect((await callpen(cwd, ["run", "a.py", "--style", "plain"])).stdout).toBe("42\n");
+  expect((await callpen(cwd, ["run", "a.py", "--style", "plain", ...SANDBOX])).stdout).toBe("42\n");
   expect((await callpen(cwd, ["run", "a.py", "--style", "fancy"])).stderr).toContain("managed, plain");
-  expect((await callpen(cwd, ["run", "a.py", "--config", "c.yaml"])).stderr).toContain(
+  expect(await refusalOfCommand(cwd, ["run", "a.py", "--config", "c.yaml"])).toContain(
     'style: must be managed or plain, not "fancy"',
   );
 });

@@ -11,6 +11,7 @@ import { recordLogs } from "../support/logs.ts";
 import { Chat, callsIn, refusalOf, resultIn } from "../support/messages-client.ts";
 import { hasPostgres, startPostgres } from "../support/postgres.ts";
 import { served } from "../support/served.ts";
+import { SLOW } from "../support/slow.ts";
 import { deployment, turnsOf } from "./deployment.ts";
 
 const docker = backendNamed("docker");
@@ -61,7 +62,7 @@ test.runIf(docker)("a paused script outlasts an outage of the engine", async () 
   expect(callsIn(await new Chat(gateway.client).say())).toHaveLength(1);
 });
 
-test.runIf(hasPostgres)("a script outlasts outages of the database, while paused and while it runs", async () => {
+test.runIf(hasPostgres)("a script outlasts outages of the database, while paused and while it runs", SLOW, async () => {
   const postgres = await startPostgres();
   onTestFinished(() => postgres.close());
   const site = deployment(SCRIPT, { databaseUrl: await postgres.newDatabase() });
@@ -114,7 +115,7 @@ test("a container that goes idle during an outage of the volume is archived afte
   expect(resultIn(await chat.say()).stdout).toBe("content\n");
 });
 
-test.runIf(hasPostgres)("after an outage of the database, a replica gives the others time to renew", async () => {
+test.runIf(hasPostgres)("after an outage of the database, a replica gives the others time to renew", SLOW, async () => {
   const postgres = await startPostgres();
   const url = await postgres.newDatabase();
   const [a, b] = [await Store.connect(url), await Store.connect(url)];

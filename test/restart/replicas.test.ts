@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { Chat, callsIn, refusalOf, resultIn } from "../support/messages-client.ts";
 import { hasPostgres, startPostgres } from "../support/postgres.ts";
+import { SLOW } from "../support/slow.ts";
 import { deployment, turnsOf } from "./deployment.ts";
 
 describe.runIf(hasPostgres)("two replicas", () => {
@@ -42,7 +43,7 @@ open("outputs/seen.txt", "w").write(" ".join(seen))`;
     expect((await site.command("audit", "verify")).code).toBe(0);
   });
 
-  test("never both drive a script: the same request to both gets one response", async () => {
+  test("never both drive a script: the same request to both gets one response", SLOW, async () => {
     const script = "print(await effect(key='first', ms=300), await lookup(), await effect(key='second', ms=300))";
     const { site, a, b } = await replicas(turnsOf(script));
     const chat = new Chat(a.client);
@@ -78,7 +79,7 @@ print(await asyncio.gather(hold(key="cut"), return_exceptions=True), await effec
     expect(site.calls()).toEqual(["cut", "after"]);
   });
 
-  test("an approval waits across them, and the survivor keeps the clocks of one that is stopped", async () => {
+  test("an approval waits across them, and the survivor keeps the clocks of one that is stopped", SLOW, async () => {
     const limits = { approvalPauseMs: 100, idleMs: 3000, leaseMs: 1500 };
     const script = turnsOf("open('kept', 'w').write(await effect(key='asked'))", "print(open('kept').read())");
     const { site, a, b } = await replicas(script, { limits, policy: [{ tool: "effect", action: "ask" }] });
@@ -97,7 +98,7 @@ print(await asyncio.gather(hold(key="cut"), return_exceptions=True), await effec
     expect(resultIn(await chat.say()).stdout).toBe("did asked\n");
   });
 
-  test("a tenant's sandboxes are counted across them, and an idle one on the other makes way", async () => {
+  test("a tenant's sandboxes are counted across them, and an idle one on the other makes way", SLOW, async () => {
     const { a, b } = await replicas(turnsOf("await lookup()", "print('again')"), {
       quotas: { "*": { sandboxes: 1 } },
       limits: { leaseMs: 600_000 },

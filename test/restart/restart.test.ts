@@ -7,6 +7,7 @@ import Database from "libsql";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { backends } from "../support/backends.ts";
 import { Chat, callsIn, refusalOf, resultIn } from "../support/messages-client.ts";
+import { SLOW } from "../support/slow.ts";
 import { deployment, turnsOf } from "./deployment.ts";
 
 /** No log could bring these back: they exist only in the one Python process. */
@@ -70,7 +71,7 @@ print(await effect(key="after"))`),
   expect(records).toMatch(/"event":"run.adopted".*\n(?:.*\n)*.*"tool":"hold","status":"unknown"/);
 });
 
-test("a pending approval keeps its id, can be given while no gateway runs, and budgets carry over", async () => {
+test("a pending approval keeps its id, can be given while no gateway runs, and budgets carry over", SLOW, async () => {
   const policy = [
     { tool: "hold", action: "ask" },
     { tool: "effect", action: "allow", maxCalls: 2 },
@@ -115,55 +116,65 @@ test("a sandbox that is really gone gives a result that says so, and the contain
   expect(resultIn(await chat.say())).toMatchObject({ stdout: "False\n", stderr: "" });
 });
 
-test("with no request, the new gateway keeps the clocks, and stops a run that nobody can come back for", async () => {
-  const script = `open("kept", "w").write("content")
+test(
+  "with no request, the new gateway keeps the clocks, and stops a run that nobody can come back for",
+  SLOW,
+  async () => {
+    const script = `open("kept", "w").write("content")
 try:
     await (lookup() if "lookup" in globals() else hold(key="cut"))
 except Exception as error:
     print(await effect(key=type(error).__name__))`;
-  const site = deployment(turnsOf(script, "print(open('kept').read())"), { limits: { toolWaitMs: 4000, idleMs: 500 } });
-  const first = await site.start();
-  const [paused, abandoned] = [new Chat(first.client), new Chat(first.client)];
-  abandoned.fields = { tools: [abandoned.request().tools[0]] };
-  const cut = failed(abandoned.say());
-  await paused.say();
-  await expect.poll(site.calls).toEqual(["cut"]);
-  await first.stop("SIGKILL");
-  await cut;
-  const left = await site.sandboxes();
-  expect(left).toHaveLength(2);
+    const site = deployment(turnsOf(script, "print(open('kept').read())"), {
+      limits: { toolWaitMs: 4000, idleMs: 500 },
+    });
+    const first = await site.start();
+    const [paused, abandoned] = [new Chat(first.client), new Chat(first.client)];
+    abandoned.fields = { tools: [abandoned.request().tools[0]] };
+    const cut = failed(abandoned.say());
+    await paused.say();
+    await expect.poll(site.calls).toEqual(["cut"]);
+    await first.stop("SIGKILL");
+    await cut;
+    const left = await site.sandboxes();
+    expect(left).toHaveLength(2);
 
-  paused.client = (await site.start()).client;
-  const stillThere = async () => (await site.sandboxes()).filter((id) => left.includes(id));
-  await expect.poll(stillThere, { interval: 300 }).toEqual([]);
-  expect(site.calls()).toEqual(["cut", "TimeoutError"]);
-  expect(resultIn(await paused.answer()).stdout).toBe("did TimeoutError\n");
-  expect(resultIn(await paused.say()).stdout).toBe("content\n");
-});
+    paused.client = (await site.start()).client;
+    const stillThere = async () => (await site.sandboxes()).filter((id) => left.includes(id));
+    await expect.poll(stillThere, { interval: 300 }).toEqual([]);
+    expect(site.calls()).toEqual(["cut", "TimeoutError"]);
+    expect(resultIn(await paused.answer()).stdout).toBe("did TimeoutError\n");
+    expect(resultIn(await paused.say()).stdout).toBe("content\n");
+  },
+);
 
-test("a first request with an Idempotency-Key rejoins its run after a crash, and other answers are still refused", async () => {
-  const site = deployment(
-    turnsOf("await asyncio.gather(hold(key='once'), return_exceptions=True)\nprint(await lookup())"),
-  );
-  const first = await site.start();
-  const chat = new Chat(first.client);
-  const send = () => chat.send(chat.request("Go."), { headers: { "idempotency-key": "k" } });
-  const cut = failed(send());
-  await expect.poll(site.calls).toEqual(["once"]);
-  await first.stop("SIGKILL");
-  await cut;
+test(
+  "a first request with an Idempotency-Key rejoins its run after a crash, and other answers are still refused",
+  SLOW,
+  async () => {
+    const site = deployment(
+      turnsOf("await asyncio.gather(hold(key='once'), return_exceptions=True)\nprint(await lookup())"),
+    );
+    const first = await site.start();
+    const chat = new Chat(first.client);
+    const send = () => chat.send(chat.request("Go."), { headers: { "idempotency-key": "k" } });
+    const cut = failed(send());
+    await expect.poll(site.calls).toEqual(["once"]);
+    await first.stop("SIGKILL");
+    await cut;
 
-  const second = await site.start();
-  chat.client = second.client;
-  expect(callsIn(await send())).toHaveLength(1);
-  const other = chat.continuation(() => "other");
-  expect(resultIn(await chat.answer(() => "first")).stdout).toBe("first\n");
-  await second.stop("SIGKILL");
-  expect((await refusalOf((await site.start()).client.messages.create(other))).status).toBe(400);
-  expect(site.calls()).toEqual(["once"]);
-});
+    const second = await site.start();
+    chat.client = second.client;
+    expect(callsIn(await send())).toHaveLength(1);
+    const other = chat.continuation(() => "other");
+    expect(resultIn(await chat.answer(() => "first")).stdout).toBe("first\n");
+    await second.stop("SIGKILL");
+    expect((await refusalOf((await site.start()).client.messages.create(other))).status).toBe(400);
+    expect(site.calls()).toEqual(["once"]);
+  },
+);
 
-test("the new gateway stops a sandbox that no container names", async () => {
+test("the new gateway stops a sandbox that no container names", SLOW, async () => {
   const site = deployment(["Hi."]);
   await (await site.start()).stop("SIGKILL");
   // As if the gateway had died between starting it and linking it.
@@ -174,7 +185,7 @@ test("the new gateway stops a sandbox that no container names", async () => {
   await expect.poll(site.sandboxes, { interval: 200, timeout: 20_000 }).toEqual([]);
 });
 
-test("a start that fails costs no paused script, and a full pool still takes its continuation", async () => {
+test("a start that fails costs no paused script, and a full pool still takes its continuation", SLOW, async () => {
   const site = deployment(turnsOf("print(await lookup())"), { limits: { sandboxes: 1 } });
   const first = await site.start();
   const chat = new Chat(first.client);
@@ -189,7 +200,7 @@ test("a start that fails costs no paused script, and a full pool still takes its
   expect(resultIn(await chat.answer(() => "kept")).stdout).toBe("kept\n");
 });
 
-test("an approval of a client's call is not asked for again", async () => {
+test("an approval of a client's call is not asked for again", SLOW, async () => {
   const policy = [{ tool: "lookup", action: "ask" }];
   const site = deployment(turnsOf("await lookup()"), { policy, limits: { approvalPauseMs: 100 } });
   const first = await site.start();
@@ -203,7 +214,7 @@ test("an approval of a client's call is not asked for again", async () => {
   expect(callsIn(await (await site.start()).client.messages.create(chat.request()))).toHaveLength(1);
 });
 
-test.for(backends)("on $name, a copy of a live data folder leaves its sandboxes alone", async (backend) => {
+test.for(backends)("on $name, a copy of a live data folder leaves its sandboxes alone", SLOW, async (backend) => {
   const script = turnsOf("print(await lookup())");
   const [site, copy] = [deployment(script, { backend }), deployment(script, { backend })];
   const original = await site.start();
@@ -227,7 +238,7 @@ test.for(backends)("on $name, a copy of a live data folder leaves its sandboxes 
   await renamed.stop("SIGINT");
 });
 
-test("a crash while a run's files are stored leaves each of them stored once", async () => {
+test("a crash while a run's files are stored leaves each of them stored once", SLOW, async () => {
   const code = "await lookup()\nopen('outputs/a', 'w').write('a')\nopen('outputs/b', 'w').truncate(60 << 20)";
   const site = deployment(turnsOf(code));
   const first = await site.start();
@@ -245,7 +256,7 @@ test("a crash while a run's files are stored leaves each of them stored once", a
   expect([named.length, readdirSync(blobs).length]).toEqual([2, 2]);
 });
 
-test("idle containers that the new gateway has no room for are archived, and keep their files", async () => {
+test("idle containers that the new gateway has no room for are archived, and keep their files", SLOW, async () => {
   const site = deployment(turnsOf("open('kept', 'w').write('content')", "print(open('kept').read())"));
   const first = await site.start();
   const chats = [1, 2, 3].map(() => new Chat(first.client));

@@ -10,7 +10,7 @@ import { packageFile } from "../../orchestrator/core/package-files.ts";
 import { defineTool } from "../../orchestrator/index.ts";
 import { findEngine } from "../../orchestrator/sandbox/docker/engine.ts";
 import { imageOfSize } from "../../orchestrator/sandbox/docker/image.ts";
-import { backendNamed, testPen } from "../support/backends.ts";
+import { backendNamed, slowUnlessDefault, testPen } from "../support/backends.ts";
 import { tempFolder } from "../support/child.ts";
 import { penAndOffer } from "../support/offered-tools.ts";
 import { py } from "../support/python.ts";
@@ -19,17 +19,18 @@ import { SLOW } from "../support/slow.ts";
 const docker = backendNamed("docker");
 const dataBackends = inject("dataBackends");
 
-test.for(dataBackends)("matplotlib draws on $name under the default limits, and says nothing", async (backend) => {
-  const { stdout, stderr, files } = await (await testPen({}, backend)).run(py`
+describe.each(dataBackends)("on $name", (backend) => {
+  test("matplotlib draws under the default limits, and says nothing", slowUnlessDefault(backend), async () => {
+    const { stdout, stderr, files } = await (await testPen({}, backend)).run(py`
     import matplotlib.pyplot as plt
     plt.bar(["a", "b"], [1, 2], color="red")
     plt.savefig("outputs/chart.png")
     print((plt.imread("outputs/chart.png")[..., :3] == (1, 0, 0)).all(axis=2).mean() > 0.2)`);
-  expect({ stdout, stderr, files }).toMatchObject({ stdout: "True\n", stderr: "", files: [{ name: "chart.png" }] });
-});
+    expect({ stdout, stderr, files }).toMatchObject({ stdout: "True\n", stderr: "", files: [{ name: "chart.png" }] });
+  });
 
-test.for(dataBackends)("plt.show() on $name hands over each chart that is not yet an output", async (backend) => {
-  const { stdout, stderr, files } = await (await testPen({}, backend)).run(py`
+  test("plt.show() hands over each chart that is not yet an output", slowUnlessDefault(backend), async () => {
+    const { stdout, stderr, files } = await (await testPen({}, backend)).run(py`
     import matplotlib.pyplot as plt
     def has_red(path): return (plt.imread(path)[..., :3] == (1, 0, 0)).all(axis=2).any()
     plt.bar(["a"], [1], color="red")
@@ -39,10 +40,11 @@ test.for(dataBackends)("plt.show() on $name hands over each chart that is not ye
     plt.savefig("outputs/saved.png")
     plt.show()
     print(*map(has_red, ["outputs/figure-1.png", "/tmp/late.png", "outputs/saved.png"]))`);
-  expect({ stdout, stderr, names: files.map(({ name }) => name) }).toEqual({
-    stdout: "True True False\n",
-    stderr: "[There is no screen, so the chart was saved as /workspace/outputs/figure-1.png.]\n",
-    names: ["figure-1.png", "saved.png"],
+    expect({ stdout, stderr, names: files.map(({ name }) => name) }).toEqual({
+      stdout: "True True False\n",
+      stderr: "[There is no screen, so the chart was saved as /workspace/outputs/figure-1.png.]\n",
+      names: ["figure-1.png", "saved.png"],
+    });
   });
 });
 

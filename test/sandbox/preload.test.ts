@@ -1,15 +1,17 @@
-import { expect, inject, test } from "vitest";
-import { backends, testPen } from "../support/backends.ts";
+import { describe, expect, inject, test } from "vitest";
+import { backends, slowUnlessDefault, testPen } from "../support/backends.ts";
 import { py } from "../support/python.ts";
 
 const VARIABLES = "print(sorted(globals()))";
 const IS_LOADED = 'import sys\nprint("xml.dom.minidom" in sys.modules)';
 
-test.for(backends)("a module is loaded before the code runs on $name, and leaves no trace", async (backend) => {
-  // `this` prints a poem.
-  const pen = await testPen({ sandbox: { preload: ["this", "xml.dom.minidom"] } }, backend);
-  const { stdout } = await (await testPen({}, backend)).run(VARIABLES);
-  expect(await pen.run(`${VARIABLES}\n${IS_LOADED}`)).toMatchObject({ stdout: `${stdout}True\n`, stderr: "" });
+describe.each(backends)("on $name", (backend) => {
+  test("a module is loaded before the code runs, and leaves no trace", slowUnlessDefault(backend), async () => {
+    // `this` prints a poem.
+    const pen = await testPen({ sandbox: { preload: ["this", "xml.dom.minidom"] } }, backend);
+    const { stdout } = await (await testPen({}, backend)).run(VARIABLES);
+    expect(await pen.run(`${VARIABLES}\n${IS_LOADED}`)).toMatchObject({ stdout: `${stdout}True\n`, stderr: "" });
+  });
 });
 
 test("a missing module fails the pen's start by name, even with no warm sandbox", async () => {

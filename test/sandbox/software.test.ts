@@ -11,6 +11,7 @@ import { sandboxSection } from "../../orchestrator/sandbox/options.ts";
 import { backendNamed, testPen } from "../support/backends.ts";
 import { penAndOffer } from "../support/offered-tools.ts";
 import { py } from "../support/python.ts";
+import { SLOW } from "../support/slow.ts";
 
 const bubblewrap = backendNamed("bubblewrap");
 
@@ -110,7 +111,7 @@ describe.runIf(bubblewrap)("a virtual environment", () => {
 });
 
 describe.runIf(bubblewrap)("an image root", () => {
-  test.runIf(backendNamed("docker"))("from docker export takes the place of the system's programs", async () => {
+  test.runIf(backendNamed("docker"))("from docker export takes the place of the system's programs", SLOW, async () => {
     const root = openFolder();
     const container = await (await findEngine()).createContainer({ Image: imageOfSize("slim"), Cmd: ["true"] });
     onTestFinished(() => container.remove());

@@ -4,12 +4,16 @@ import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import { Agent, fetch } from "undici";
 import { expect, test } from "vitest";
-import { ADD_TOOL, callpen, folderWith, OWN_FAILURE, SANDBOX, startServe } from "../cli/program.ts";
+import { ADD_TOOL, callpen, folderWith, OWN_FAILURE, refusalOfCommand, SANDBOX, startServe } from "../cli/program.ts";
 import { Chat, refusalOf, resultIn } from "../support/messages-client.ts";
+import { SLOW } from "../support/slow.ts";
 
 const SCRIPT = [{ code: "print(await add(a=1, b=2, note='\\u202e'))" }, "Done."];
 
-test("over TLS, an operator makes a key, approves a call, revokes the key and checks the log", async () => {
+test("over TLS, an operator makes a key, approves a call, revokes the key and checks the log", {
+  ...SLOW,
+  timeout: 120_000,
+}, async () => {
   const config = {
     script: "script.json",
     tools: "tools.mjs",
@@ -68,16 +72,20 @@ test("over TLS, an operator makes a key, approves a call, revokes the key and ch
     1,
     expect.stringContaining("was changed"),
   ]);
-}, 120_000);
+});
 
-test.for([
-  [["serve", "--script", "script.json", "--host", "0.0.0.0", "--port", "0"], /Without keys.*only on loopback/],
-  [["keys", "create", "--tenant", "a b"], /--tenant must be/],
-  [["audit", "verify", "--data-dir", "typo"], /typo is not a data folder/],
-])("%j is refused with the reason", async ([args, reason]) => {
+test("without keys, serve refuses to listen beyond loopback", async () => {
+  const args = ["serve", "--script", "script.json", "--host", "0.0.0.0", "--port", "0"];
   expect(await callpen(folderWith({ "script.json": SCRIPT }), args)).toMatchObject({
     code: OWN_FAILURE,
     stdout: "",
-    stderr: expect.stringMatching(reason),
+    stderr: expect.stringMatching(/Without keys.*only on loopback/),
   });
+});
+
+test.for([
+  [["keys", "create", "--tenant", "a b"], /--tenant must be/],
+  [["audit", "verify", "--data-dir", "typo"], /typo is not a data folder/],
+])("%j is refused with the reason", async ([args, reason]) => {
+  expect(await refusalOfCommand(folderWith(), args)).toMatch(reason);
 });

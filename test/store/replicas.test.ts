@@ -10,6 +10,7 @@ import { tempFolder } from "../support/child.ts";
 import { Chat, refusalOf, resultIn } from "../support/messages-client.ts";
 import { hasPostgres, query } from "../support/postgres.ts";
 import { served } from "../support/served.ts";
+import { SLOW } from "../support/slow.ts";
 import { echo } from "../support/tools.ts";
 import { lazyCluster, skipAhead } from "./databases.ts";
 
@@ -93,30 +94,35 @@ describe.runIf(hasPostgres)("two replicas", () => {
     expect(counted).toEqual([{ tenant: "asks" }, { tenant: "calls" }]);
   });
 
-  test("a call that waits on one is decided through the other or the command line, and a revoked key ends on both", async () => {
-    const { one, other, databaseUrl } = await replicas({
-      script: [{ code: "print(await asyncio.gather(echo(n=1), echo(n=2), return_exceptions=True))" }, "Done."],
-      tools: [echo],
-      policy: [{ action: "ask" }],
-    });
-    const cwd = tempFolder();
-    const operate = (...args) => callpen(cwd, args, { env: { CALLPEN_DATABASE_URL: databaseUrl } });
-    const [app, admin] = [await one.keyFor("acme"), await other.keyFor(undefined, true)];
-    const reply = new Chat(app.client).say();
-    const pending = async () => (await admin.call("GET", "/admin/approvals")).body.data;
-    await expect.poll(pending).toHaveLength(2);
-    const [first, second] = await pending();
-    expect((await admin.call("POST", `/admin/approvals/${first.id}/deny`)).status).toBe(200);
-    expect((await operate("approvals", "approve", second.id)).code).toBe(0);
-    expect(resultIn(await reply).stdout).toBe(`[PermissionError('Approval to call echo was refused.'), '{"n":2}']\n`);
+  test(
+    "a call that waits on one is decided through the other or the command line, and a revoked key ends on both",
+    SLOW,
+    async () => {
+      const { one, other, databaseUrl } = await replicas({
+        script: [{ code: "print(await asyncio.gather(echo(n=1), echo(n=2), return_exceptions=True))" }, "Done."],
+        tools: [echo],
+        policy: [{ action: "ask" }],
+      });
+      const cwd = tempFolder();
+      const operate = (...args) => callpen(cwd, args, { env: { CALLPEN_DATABASE_URL: databaseUrl } });
+      const [app, admin] = [await one.keyFor("acme"), await other.keyFor(undefined, true)];
+      const reply = new Chat(app.client).say();
+      const pending = async () => (await admin.call("GET", "/admin/approvals")).body.data;
+      await expect.poll(pending).toHaveLength(2);
+      const [first, second] = await pending();
+      expect((await admin.call("POST", `/admin/approvals/${first.id}/deny`)).status).toBe(200);
+      expect((await operate("approvals", "approve", second.id)).code).toBe(0);
+      expect(resultIn(await reply).stdout).toBe(`[PermissionError('Approval to call echo was refused.'), '{"n":2}']\n`);
 
-    const statuses = () => Promise.all([one, other].map((each) => get(each, "/v1/files", { "x-api-key": app.secret })));
-    expect(await statuses()).toEqual([200, 200]);
-    await operate("keys", "revoke", app.id);
-    expect([await statuses(), readdirSync(cwd)]).toEqual([[401, 401], []]);
-    const { head, fault } = await verifyChain(other.store.audit.lines());
-    expect([head.seq > 10, fault]).toEqual([true, undefined]);
-  });
+      const statuses = () =>
+        Promise.all([one, other].map((each) => get(each, "/v1/files", { "x-api-key": app.secret })));
+      expect(await statuses()).toEqual([200, 200]);
+      await operate("keys", "revoke", app.id);
+      expect([await statuses(), readdirSync(cwd)]).toEqual([[401, 401], []]);
+      const { head, fault } = await verifyChain(other.store.audit.lines());
+      expect([head.seq > 10, fault]).toEqual([true, undefined]);
+    },
+  );
 
   test("a NUL from outside names nothing", async () => {
     const { one } = await replicas();

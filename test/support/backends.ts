@@ -1,8 +1,11 @@
 // The backends that work on this machine, and pens that are always closed.
 import { afterAll, inject, onTestFinished } from "vitest";
 import type { PenOptions } from "../../orchestrator/config.ts";
+import { packageFile } from "../../orchestrator/core/package-files.ts";
 import { createPen, type Pen } from "../../orchestrator/pen.ts";
+import { bareEnvironment } from "../../scripts/support/serve.mjs";
 import type { TestBackend } from "./global-setup.ts";
+import { RUNS_SLOW, SLOW } from "./slow.ts";
 
 export type { TestBackend };
 
@@ -13,6 +16,20 @@ export const defaultBackend = backends[0] as TestBackend;
 
 export function backendNamed(name: TestBackend["name"]): TestBackend | undefined {
   return backends.find((backend) => backend.name === name);
+}
+
+/** For a test of logic that the backends share: `npm test` runs it on one of them, and `.ci/full` on each. */
+export function slowUnlessDefault(backend: TestBackend): Partial<typeof SLOW> {
+  return backend.name === defaultBackend.name ? {} : SLOW;
+}
+
+/**
+ * For a sample that leaves the backend to `auto`, which prefers Docker. bubblewrap starts several times faster, so
+ * where it works the sample finds an engine only among the slow tests.
+ */
+export function sampleEnvironment(): Record<string, string> {
+  const hidesDocker = !RUNS_SLOW && backendNamed("bubblewrap");
+  return { ...bareEnvironment(), ...(hidesDocker && { DOCKER_HOST: `unix://${packageFile("test", "none.sock")}` }) };
 }
 
 function penOn(backend: TestBackend, options: PenOptions): Promise<Pen> {

@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { connectMcp } from "../../orchestrator/index.ts";
 import { catalogueOf } from "../support/engine.ts";
+import { RUNS_SLOW } from "../support/slow.ts";
 import { readSignature } from "./read-signature.ts";
 
 function toolWith(input) {
@@ -68,8 +69,9 @@ test("an input passes the check if, and only if, it fits the signature", () => {
       seen.refused += Number(!passed);
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
-  expect(Math.min(seen.fitting, seen.refused)).toBeGreaterThan(5000);
+  const numRuns = RUNS_SLOW ? 300 : 60;
+  fc.assert(property, { seed: 1, numRuns });
+  expect(Math.min(seen.fitting, seen.refused)).toBeGreaterThan(17 * numRuns);
 });
 
 test.for([

@@ -1,9 +1,23 @@
 import { expect, test } from "vitest";
+import { SLOW } from "../../support/slow.ts";
 import { COMMANDS } from "./commands.ts";
 import { commandOf } from "./parser.ts";
 import { callpenArguments, commandsIn, sampleNamed, samples } from "./samples.ts";
 
-test.each(Object.entries(COMMANDS))("the commands at %s work", (name, check) => check(sampleNamed(name).text));
+/** The sections whose commands start several programs, or repeat those of another section with other flags. */
+const SLOW_SECTIONS = [
+  "docs/controls.md#keys",
+  "docs/getting-started.md#let-a-model-write-the-script",
+  "docs/mcp.md#calling-servers-from-code",
+  "docs/models.md#in-the-commands",
+  "docs/monitoring.md#the-inspector",
+  "README.md#as-a-drop-in-for-the-managed-service",
+];
+
+for (const [name, check] of Object.entries(COMMANDS)) {
+  const isSlow = SLOW_SECTIONS.includes(name.split(" ")[0]);
+  test(`the commands at ${name} work`, isSlow ? SLOW : {}, () => check(sampleNamed(name).text));
+}
 
 const lines = samples.filter(({ language }) => language === "sh").flatMap(({ text }) => commandsIn(text));
 

@@ -4,8 +4,8 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { packageFile } from "../../../orchestrator/core/package-files.ts";
-import { bareEnvironment } from "../../../scripts/support/serve.mjs";
 import { folderWith } from "../../cli/program.ts";
+import { sampleEnvironment } from "../../support/backends.ts";
 
 interface Setting {
   /** A module that is loaded first. Its exports are the names that the sample uses and does not define. */
@@ -36,7 +36,10 @@ export function prepare(source: string, { given = "", after = "", files }: Setti
 
 export async function runIn(cwd: string, env: Setting["env"] = {}): Promise<string> {
   const args = ["--import", "./globals.mjs", "sample.mjs"];
-  const { stdout } = await promisify(execFile)(process.execPath, args, { cwd, env: { ...bareEnvironment(), ...env } });
+  const { stdout } = await promisify(execFile)(process.execPath, args, {
+    cwd,
+    env: { ...sampleEnvironment(), ...env },
+  });
   return stdout.trim();
 }
 
