@@ -6,7 +6,7 @@ import { countProcesses, py } from "../support/python.ts";
 import { echo, tool } from "../support/tools.ts";
 
 describe.each(backends)("a 1 s compute limit on $name", (backend) => {
-  const tools = [echo, tool("slow", () => sleep(3000, "late"))];
+  const tools = [echo, tool("slow", () => sleep(1500, "late"))];
   const run = sharedContainer({ tools, limits: { computeMs: 1000 } }, backend);
   beforeEach(() => warmUp(run));
 

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { catalogueOf } from "../support/engine.ts";
 import { FINISHED, type Guest, HELLO, scriptedEngine, WAVE } from "../support/scripted-guest.ts";
 import { hang, heldTool } from "../support/tools.ts";
@@ -95,8 +95,13 @@ test("pings get no reply, which a guest that does not read could pile up in the 
 });
 
 test("a guest that ignores the interrupt loses its sandbox", async () => {
-  const { container, alive } = await scriptedEngine({ computeMs: 10 });
-  const { outcome, stderr } = await (await container().start(request)).result;
+  const { container, alive, guests } = await scriptedEngine({ computeMs: 10 });
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"], shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  const run = await container().start(request);
+  await expect.poll(() => guests[0]?.received.map(({ type }) => type)).toContain("interrupt");
+  await vi.advanceTimersByTimeAsync(5000);
+  const { outcome, stderr } = await run.result;
   expect([outcome, stderr]).toEqual(["compute_limit", expect.stringContaining("Variables and files are gone.")]);
   await expect.poll(() => alive.size).toBe(0);
 });
