@@ -13,7 +13,6 @@ import { type Ending, explain, NOT_STARTED } from "../run/result.ts";
 import type { Run } from "../run/run.ts";
 import { firstSnapshot, type RunSnapshot } from "../run/snapshot.ts";
 import { awaitsClient, isInGuest, isUnattended, takesCalls } from "../run/state.ts";
-import { Archiver } from "./archiver.ts";
 import type { HeldSandbox } from "./held-sandbox.ts";
 import { IdleClock } from "./idle-clock.ts";
 import { makeRun } from "./make-run.ts";
@@ -41,7 +40,6 @@ export class Container extends EventEmitter<ContainerEvents> {
   /** Held by a run from its start to its result, and while the files are archived. */
   readonly #mutex = new Mutex(() => this.#reviewUse());
   readonly #slot: SandboxSlot;
-  readonly #archiver: Archiver;
   /** From when it is made, which is just before it is sent, until its result. */
   #run: Run | undefined;
   #isHibernating = false;
@@ -62,8 +60,6 @@ export class Container extends EventEmitter<ContainerEvents> {
         logger.warn({ container: this.id, sandbox: sandbox.id, reason: loss.lostBecause }, "sandbox lost");
         this.#loseSandbox(loss);
       });
-    const { id, workspace } = this;
-    this.#archiver = new Archiver({ id, workspace, slot: this.#slot, mutex: this.#mutex, logger });
     this.#lifetime = after(this.endsAt - Date.now(), () => {
       this.#end(explain("lifetimeMs", limits) as string, { stop: "lifetimeMs" });
       this.#mutex.drained.then(() => this.workspace.discard()).catch(() => {});
@@ -186,15 +182,9 @@ export class Container extends EventEmitter<ContainerEvents> {
     this.#isHibernating = true;
     const holders = this.#holders;
     // The checkpoint keeps other processes away, or fails because one of them has taken the container.
-    const hasFailed = await this.#checkpoint()?.then(
-      () => false,
-      () => true,
-    );
+    const isSaved = await this.#tryCheckpoint();
     const isWantedAgain = this.#holders > holders;
-    if (!hasFailed && !isWantedAgain) {
-      this.#run?.interrupt("idleMs");
-      await this.#archiver.archive(why, canWait);
-    }
+    if (isSaved && !isWantedAgain) await this.#archive(why, canWait);
     this.#isHibernating = false;
     this.#reviewUse();
   }
@@ -225,6 +215,32 @@ export class Container extends EventEmitter<ContainerEvents> {
 
   #checkpoint(): Promise<unknown> | undefined {
     return emitAndWait((waitUntil) => this.emit("checkpoint", waitUntil));
+  }
+
+  async #tryCheckpoint(): Promise<boolean> {
+    try {
+      await this.#checkpoint();
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  async #archive(why: string, canWait: boolean): Promise<void> {
+    const { sandbox } = this;
+    this.#run?.interrupt("idleMs");
+    const { acquired, release } = this.#mutex.request();
+    await acquired;
+    if (sandbox && sandbox === this.sandbox) {
+      const outcome = await this.workspace.archive(sandbox.link, why, canWait);
+      if (outcome !== "stored") {
+        const fate = outcome === "postponed" ? "are not stored yet" : "could not be kept";
+        this.#options.logger.warn({ container: this.id }, `an idle container's files ${fate}`);
+      }
+      // Until a checkpoint names the archive, the next process could find the files only in the sandbox.
+      if (outcome === "lost" || (outcome === "stored" && (await this.#tryCheckpoint()))) this.#slot.destroy();
+    }
+    release();
   }
 
   /** Everything up to the run's first frame: a sandbox, the files in it, and the listeners' consent. */
@@ -258,7 +274,6 @@ export class Container extends EventEmitter<ContainerEvents> {
   /** Listens to a run that the guest has, until its result. */
   #follow(run: Run, release: () => void): void {
     this.sandbox?.attach(run);
-    this.#archiver.resetRetries();
     const restartIdleClock = (): void => {
       this.noteUse();
       this.#reviewUse();

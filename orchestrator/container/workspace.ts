@@ -4,6 +4,7 @@ import { type Limits, MIB } from "../core/limits.ts";
 import type { Link } from "../sandbox/link.ts";
 import { receiveBytes, sendBytes, TransferError } from "../sandbox/transfer.ts";
 import { type Blobs, DiskFullError } from "../store/blobs.ts";
+import { DatabaseDownError } from "../store/database.ts";
 
 /** Two folders of `diskMb`, and as much again for names and metadata. Only sparse files can pass it. */
 const ARCHIVE_SIZE_FACTOR = 3;
@@ -69,21 +70,24 @@ export class Workspace {
     return !this.#archiveId;
   }
 
-  /** Ends every process in the sandbox, and stores its files. If that fails, returns why, and whether the fault may pass. */
-  async archive(link: Link): Promise<{ reason: string; mayPass: boolean } | undefined> {
-    if (this.#archiveId) return undefined; // It never came back from the last time.
+  /**
+   * Ends every process in the sandbox, and stores its files. The next run is told `why`, unless that is postponed.
+   * With `canWait`, a disk that is full or away is reason enough to postpone it.
+   */
+  async archive(link: Link, why: string, canWait: boolean): Promise<"stored" | "postponed" | "lost"> {
     try {
-      const maxBytes = ARCHIVE_SIZE_FACTOR * this.#limits.diskMb * MIB;
-      const { id, size } = await this.#blobs.write(receiveBytes(link, { what: "pack" }, maxBytes), {
-        tenant: this.#tenant,
-        isWorkspace: true,
-      });
-      if (size > 0) this.#archiveId = id;
-      else await this.#blobs.delete(id);
-      return undefined;
+      // An archive that has not been brought back still has all the files.
+      this.#archiveId ??= await this.#pack(link);
+      this.addNotice(`${why} Variables are gone; files are kept.`);
+      return "stored";
     } catch (error) {
+      // A link that drops is made again, or else the sandbox is reported as lost.
+      if (!link.isOpen || error instanceof DatabaseDownError) return "postponed";
       const isRefusal = error instanceof TransferError || error instanceof CallpenError;
-      return { reason: messageOf(error), mayPass: !isRefusal || error instanceof DiskFullError };
+      if (canWait && (!isRefusal || error instanceof DiskFullError)) return "postponed";
+      this.noteLoss();
+      this.addNotice(`${why} Variables are gone, and its files could not be kept: ${messageOf(error)}`);
+      return "lost";
     }
   }
 
@@ -108,6 +112,15 @@ export class Workspace {
     const id = this.#archiveId;
     this.#archiveId = undefined;
     if (id) await this.#blobs.delete(id);
+  }
+
+  /** Returns the archive's id, or undefined if there are no files. */
+  async #pack(link: Link): Promise<string | undefined> {
+    const chunks = receiveBytes(link, { what: "pack" }, ARCHIVE_SIZE_FACTOR * this.#limits.diskMb * MIB);
+    const { id, size } = await this.#blobs.write(chunks, { tenant: this.#tenant, isWorkspace: true });
+    if (size > 0) return id;
+    await this.#blobs.delete(id);
+    return undefined;
   }
 
   async #restore(link: Link, archiveId: string, onRestored: () => Promise<unknown> | undefined): Promise<void> {

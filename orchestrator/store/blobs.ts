@@ -6,7 +6,6 @@ import { CallpenError } from "../core/errors.ts";
 import { type Limits, MIB } from "../core/limits.ts";
 import { Accounts } from "../core/quotas.ts";
 import { type BlobStorage, deletePartials, folderStorage, memoryStorage } from "./blob-storage.ts";
-import { DatabaseDownError } from "./database.ts";
 import { type BlobOwner, type BlobSize, type Capacity, type Ledger, MemoryLedger, scopesOf } from "./ledger.ts";
 import type { LedgerRows } from "./ledger-rows.ts";
 
@@ -35,10 +34,6 @@ export class DiskFullError extends StorageFullError {
 interface StorageLimit {
   name: "storageMb" | "memoryStorageMb";
   mb: number;
-}
-
-interface BlobInProgress extends BlobSize {
-  isCounted: boolean;
 }
 
 export class Blobs {
@@ -77,17 +72,17 @@ export class Blobs {
 
   /** It may use the room that idle workspaces hold, but a file evicts none of them until `makeRoomFor`. */
   async write(chunks: Chunks, owner: BlobOwner): Promise<StoredBlob> {
-    const blob: BlobInProgress = { ...owner, id: randomUUID(), size: 0, isComplete: false, isCounted: true };
-    await writeLedger(blob, () => this.#ledger.add(blob.id, owner.tenant));
+    const blob: BlobSize = { ...owner, id: randomUUID(), size: 0, isComplete: false };
+    await this.#ledger.add(blob.id, owner.tenant);
     try {
       await this.#storage.write(blob.id, this.#countBytes(chunks, blob));
-      await writeLedger(blob, () => this.#resize({ ...blob, isComplete: true }));
+      await this.#resize({ ...blob, isComplete: true });
     } catch (error) {
       // If this fails too, the sweep finds the entry.
       await this.delete(blob.id).catch(() => {});
       throw (error as NodeJS.ErrnoException)?.code === "ENOSPC" ? new DiskFullError() : error;
     }
-    if (blob.isWorkspace && blob.isCounted) await this.makeRoomFor(blob, blob.tenant);
+    if (blob.isWorkspace) await this.makeRoomFor(blob, blob.tenant);
     return { id: blob.id, size: blob.size };
   }
 
@@ -152,12 +147,12 @@ export class Blobs {
     for (const id of await this.#ledger.orphans()) await this.delete(id);
   }
 
-  async *#countBytes(chunks: Chunks, blob: BlobInProgress): Chunks {
+  async *#countBytes(chunks: Chunks, blob: BlobSize): Chunks {
     let counted = 0;
     for await (const chunk of chunks) {
       blob.size += chunk.length;
       if (blob.size - counted > this.#ledger.stepBytes) {
-        await writeLedger(blob, () => this.#resize(blob));
+        await this.#resize(blob);
         counted = blob.size;
       }
       yield chunk;
@@ -173,18 +168,5 @@ export class Blobs {
 
   #capacityOf(tenant: string): Capacity {
     return { tenant: this.#accounts.of(tenant).storageBytes, total: this.#limit.mb * MIB };
-  }
-}
-
-/**
- * During a database outage an upload fails, since the client can send it again. A workspace's sandbox is about to stop,
- * so its archive is stored anyway, without being counted.
- */
-async function writeLedger(blob: BlobInProgress, write: () => Promise<void>): Promise<void> {
-  try {
-    if (blob.isCounted) await write();
-  } catch (error) {
-    if (!(blob.isWorkspace && error instanceof DatabaseDownError)) throw error;
-    blob.isCounted = false;
   }
 }

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { renameSync } from "node:fs";
 import { connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
+import Database from "libsql";
 import { expect, onTestFinished, test } from "vitest";
 import { Store } from "../../orchestrator/store/store.ts";
 import { backendNamed } from "../support/backends.ts";
@@ -105,13 +106,32 @@ test("an idle container's files outlast an outage of the volume", async () => {
 test("a container that goes idle during an outage of the volume is archived after it", async () => {
   const script = turnsOf("open('kept', 'w').write('content')", "print(open('kept').read())");
   const { logger, lines } = recordLogs();
-  const { client, blobFolder, store } = await served({ script, logger, limits: { idleMs: 500 } });
+  const { client, blobFolder, store } = await served({ script, logger, limits: { idleMs: 50 } });
   renameSync(blobFolder, `${blobFolder}-away`);
   const chat = new Chat(client);
   await chat.say();
-  await expect.poll(() => JSON.stringify(lines), { interval: 10 }).toContain("not stored yet");
+  await expect.poll(() => JSON.stringify(lines).split("not stored yet").length).toBeGreaterThan(5);
   renameSync(`${blobFolder}-away`, blobFolder);
   await expect.poll(() => store.containers.unheld()).toEqual([]);
+  expect(resultIn(await chat.say()).stdout).toBe("content\n");
+});
+
+test("an idle container keeps its sandbox until its row names the archive, so a crash then loses nothing", async () => {
+  const script = turnsOf("open('kept', 'w').write('content')", "print(open('kept').read())");
+  const site = deployment(script, { limits: { idleMs: 50 } });
+  const first = await site.start();
+  const database = new Database(join(site.cwd, "data/callpen.db"));
+  onTestFinished(() => void database.close());
+  database.exec(`pragma busy_timeout = 5000; create trigger refuse before update on containers
+    when new.archive_id is not null begin select raise(abort, 'refused'); end`);
+  const chat = new Chat(first.client);
+  await chat.say();
+  await expect.poll(() => first.output.stderr).toContain("could not write to the store");
+  expect(await site.sandboxes()).toHaveLength(1);
+  await first.stop("SIGKILL");
+
+  database.exec("drop trigger refuse");
+  chat.client = (await site.start()).client;
   expect(resultIn(await chat.say()).stdout).toBe("content\n");
 });
 

@@ -1,7 +1,6 @@
 // What only a database across a network can do to the store.
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { text } from "node:stream/consumers";
 import pg from "pg";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { openStorage } from "../../orchestrator/cli/storage.ts";
@@ -85,7 +84,7 @@ describe.runIf(hasPostgres)("on PostgreSQL", () => {
     expect(await query(url, "select id from replicas")).toEqual([{ id: store.replicas.id }]);
   });
 
-  test("an outage loses neither a workspace that is being stored nor a question for a person", async () => {
+  test("an outage refuses a blob that it cannot count, and loses no question for a person", async () => {
     const way = await unreliable(await newDatabase());
     const { store, blobs } = await storageAt(way.url);
     onTestFinished(() => store.close());
@@ -93,8 +92,7 @@ describe.runIf(hasPostgres)("on PostgreSQL", () => {
       way.loses = "everything";
       yield Buffer.from("files");
     }
-    const { id } = await blobs.write(chunks(), { tenant: "t", isWorkspace: true });
-    expect(await text(blobs.read(id))).toBe("files");
+    await expect(blobs.write(chunks(), { tenant: "t", isWorkspace: true })).rejects.toThrow(DatabaseDownError);
 
     const asking = { callId: 1, until: Date.now() + 600_000, signal: new AbortController().signal };
     const answer = store.approvals.ask({ tenant: "t", runId: "run", tool: "pay", input: {} }, asking);
