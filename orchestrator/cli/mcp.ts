@@ -1,8 +1,8 @@
 import { CallpenError } from "../core/errors.ts";
 import { DEFAULT_TENANT } from "../core/quotas.ts";
 import { Policy } from "../gate/policy.ts";
-import { serveCode } from "../mcp/code-server.ts";
 import { STARTED_AS } from "../mcp/resolve.ts";
+import { serveCode } from "../mcp/stdio-server.ts";
 import { withPen } from "./one-shot.ts";
 import { configFrom, type PenFlags } from "./settings.ts";
 import { takeStdout } from "./stdout.ts";

@@ -2,6 +2,7 @@
 import { CallpenError } from "../core/errors.ts";
 import { type Cassette, recordCassette, replayCassette } from "../testing/cassette/cassette.ts";
 import type { OnLateTools } from "../tools/mcp/tools.ts";
+import type { Upstream } from "../upstreams/upstream.ts";
 import { cassetteOptions } from "./cassette-settings.ts";
 import type { Config } from "./config-file.ts";
 import { openHostTools } from "./host-tools.ts";
@@ -18,7 +19,7 @@ export async function openModelAndTools(
   config: Config,
   { record, onlyNew, replay, checkTools }: CassetteFlags,
   onLate: OnLateTools,
-): Promise<Cassette> {
+): Promise<Omit<Cassette, "upstream"> & { upstream: Upstream | undefined }> {
   if (onlyNew && record === undefined) throw new CallpenError("invalid_option", "--only-new goes with --record FILE.");
   if (checkTools && replay === undefined)
     throw new CallpenError("invalid_option", "--check-tools goes with --replay FILE.");
@@ -29,7 +30,7 @@ export async function openModelAndTools(
     await today?.close();
     return replayCassette(replay, { ...options, tools: today?.tools });
   }
-  const upstream = await upstreamFrom(config);
+  const upstream = isForMcpAlone(config) ? undefined : await upstreamFrom(config);
   // A cassette has one list of tools, so a recording needs every MCP server from the start.
   const { tools, close } = await openHostTools(config, record === undefined ? onLate : undefined);
   if (record === undefined) return { upstream, tools, close };
@@ -40,4 +41,9 @@ export async function openModelAndTools(
     await close();
     throw error;
   }
+}
+
+/** An MCP client brings its own model, so host tools alone are worth serving. */
+function isForMcpAlone({ upstream, script, upstreams, models, tools, mcpServers }: Config): boolean {
+  return !(upstream ?? script ?? upstreams ?? models) && (tools !== undefined || Object.keys(mcpServers).length > 0);
 }

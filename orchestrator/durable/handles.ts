@@ -19,6 +19,6 @@ export interface ContainerHandle {
   saveTurn(update: TurnUpdate): Promise<void>;
   throwIfClosed(): void;
   release(): void;
-  /** Deletes a container whose id no client has been given. */
-  discard(): void;
+  /** In place of `release`: stops the container and deletes it, with its files. */
+  discard(): Promise<void>;
 }

@@ -189,10 +189,14 @@ export class LeasedContainer extends EventEmitter<LeasedEvents> implements Conta
     await this.handOver();
   }
 
-  discard(): void {
+  discard(): Promise<void> {
     this.#hasLeft = true;
-    const deleted = this.container.close().then(() => this.#options.store.containers.delete(this.id));
+    const deleted = this.container
+      .close()
+      .then(() => this.#options.store.containers.delete(this.id))
+      .then(() => this.container.workspace.discard());
     this.emit("left", deleted);
+    return deleted;
   }
 
   /** The run that has been sent to the guest, and has no result yet. */

@@ -59,6 +59,10 @@ export class Registry {
     return leased;
   }
 
+  async has(tenant: string, id: string): Promise<boolean> {
+    return mayBeId(id) && this.#options.store.containers.has(tenant, id);
+  }
+
   /** Takes a container for a request. Waits up to `limits.queueMs` while another process is busy with it. */
   async take(tenant: string, id: string, signal: AbortSignal): Promise<ContainerHandle> {
     const { queueMs } = this.#options.limits;
@@ -166,8 +170,7 @@ export class Registry {
   async #takeRow(tenant: string, id: string, evenIfAtRest: boolean): Promise<Taken> {
     const { store, pool, catalogueOf } = this.#options;
     this.#throwIfClosed();
-    // The database would refuse or cut text that no id of ours holds.
-    const row = /^\w+$/.test(id) ? await store.containers.take(tenant, id, { evenIfAtRest }) : undefined;
+    const row = mayBeId(id) ? await store.containers.take(tenant, id, { evenIfAtRest }) : undefined;
     if (typeof row !== "object") return row;
     let found: Relinked | undefined;
     let leased: LeasedContainer | undefined;
@@ -229,4 +232,9 @@ export class Registry {
     this.#lastWrites.add(logged);
     logged.finally(() => this.#lastWrites.delete(logged));
   }
+}
+
+/** The database would refuse or cut text that no id of ours holds. */
+function mayBeId(text: string): boolean {
+  return /^\w+$/.test(text);
 }

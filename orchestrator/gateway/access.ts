@@ -1,5 +1,5 @@
 // Who is calling, and whether they may.
-import type { MiddlewareHandler } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
 import { DEFAULT_TENANT, tenantName } from "../core/quotas.ts";
 import { type ApiKey, hashOfKey, type Keys } from "../store/keys.ts";
@@ -21,6 +21,12 @@ export const configuredKeys = z.array(
     })
     .refine(({ tenant, admin }) => tenant || admin, "needs a tenant, or admin: true"),
 );
+
+/** Whether a web page of another site has sent the request. */
+export function hasForeignOrigin(c: Context<Env>): boolean {
+  const { host, origin } = c.req.header();
+  return origin !== undefined && origin.replace(/^https?:\/\//, "") !== host;
+}
 
 export class Access {
   readonly #keys: Keys;
@@ -54,8 +60,7 @@ export class Access {
     return async (c, next) => {
       const { host = "", origin } = c.req.header();
       // A foreign Host means DNS rebinding: a web page has pointed its own name at this machine.
-      const ownOrigin = origin === undefined || origin.replace(/^https?:\/\//, "") === host;
-      const fault = !LOOPBACK_HOST.test(host) ? `Host ${host}` : !ownOrigin && `Origin ${origin}`;
+      const fault = !LOOPBACK_HOST.test(host) ? `Host ${host}` : hasForeignOrigin(c) && `Origin ${origin}`;
       if (!fault || (await this.needsKeys())) return next();
       const message = `${fault} is refused: without keys, callpen serves only this machine's programs.`;
       return refuse(c, 403, message);

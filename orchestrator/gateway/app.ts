@@ -12,9 +12,13 @@ import { callerOf, Door, type DoorServices } from "./door.ts";
 import type { Env } from "./env.ts";
 import { errorResponse, failure, failureOf, idHeaders, refuse } from "./errors.ts";
 import { filesRoutes } from "./files.ts";
+import { type McpServices, mcpRoutes } from "./mcp/routes.ts";
 import { messagesRoutes } from "./messages/routes.ts";
 
-export interface AppOptions extends DoorServices {
+/** What needs a tenant's key, and counts against its quota of requests. */
+const TENANT_PATHS = ["/v1/*", "/mcp"];
+
+export interface AppOptions extends DoorServices, McpServices {
   model: Model;
   accounts: Accounts;
   observer: Observer | undefined;
@@ -41,21 +45,23 @@ export function createApp(options: AppOptions): Handler {
     const { method, path } = c.req;
     const who = { tenant: c.get("tenant"), keyId: c.get("key")?.id };
     const fields = { requestId, ...who, method, path, status: c.res.status, durationMs: performance.now() - began };
-    logger[path.startsWith("/v1/") ? "info" : "debug"](fields, "request");
+    logger[path.startsWith("/v1/") || path === "/mcp" ? "info" : "debug"](fields, "request");
     observer?.note({ type: "request", ...fields, route: routePath(c, -1) });
   });
 
   if (server) {
     app.use(server.access.refuseNonLocal());
-    app.use("/v1/*", server.access.require("tenant"));
     app.route("/", server.routes);
   }
-  app.use("/v1/*", async (c, next) => {
-    closing.throwIfAborted();
-    const overQuota = await accounts.of(c.get("tenant")).spend("requestsPerMinute");
-    if (overQuota) throw overQuota;
-    return next();
-  });
+  for (const path of TENANT_PATHS) {
+    if (server) app.use(path, server.access.require("tenant"));
+    app.use(path, async (c, next) => {
+      closing.throwIfAborted();
+      const overQuota = await accounts.of(c.get("tenant")).spend("requestsPerMinute");
+      if (overQuota) throw overQuota;
+      return next();
+    });
+  }
 
   app.route("/v1/messages", messagesRoutes(door));
   app.get("/v1/models", async (c) => {
@@ -67,6 +73,7 @@ export function createApp(options: AppOptions): Handler {
     c.json(withCodeExecution(await model.describeModel(c.req.param("id"), modelCallOf(c, logger)))),
   );
   app.route("/v1/files", filesRoutes(files, limits));
+  if (server) app.route("/mcp", mcpRoutes(door, options));
   app.get("/healthz", (c) => c.json({ status: "ok" }));
   app.get("/readyz", async (c) => {
     await checkReady();

@@ -1,4 +1,4 @@
 import type { ApiKey } from "../store/keys.ts";
 
-/** What a route knows about its request. Every route under /v1 has a tenant. */
+/** What a route knows about its request. Every route of a door has a tenant. */
 export type Env = { Variables: { requestId: string; tenant: string; key: ApiKey | undefined } };

@@ -79,8 +79,12 @@ export class Containers {
       .returningAll()
       .executeTakeFirst();
     if (row) return containerOf(row);
-    const held = this.#db.selectFrom("containers").select("id").where("expires_at", ">", Date.now());
-    return (await held.where((where) => where.and({ id, tenant })).executeTakeFirst()) && "busy";
+    return (await this.has(tenant, id)) ? "busy" : undefined;
+  }
+
+  async has(tenant: string, id: string): Promise<boolean> {
+    const unexpired = this.#db.selectFrom("containers").select("id").where("expires_at", ">", Date.now());
+    return (await unexpired.where((where) => where.and({ id, tenant })).executeTakeFirst()) !== undefined;
   }
 
   /** Writes the update in one transaction. Throws `LeaseLostError` if another process has taken the container. */

@@ -1,4 +1,5 @@
 import type { InTurn } from "../observe/events.ts";
+import type { ServerCall } from "./server-calls.ts";
 
 /** Betas that once switched on what callpen does itself, and that an upstream may not know. */
 const OUR_BETAS = /^(?:code-execution|advanced-tool-use|files-api)-/;
@@ -14,6 +15,8 @@ export interface Caller {
   bodyBytes?: number;
   /** For a client that cannot continue a `pause_turn`. The turn waits out approvals, and has more model calls. */
   waitsToEnd?: boolean;
+  /** Code that the client wrote itself, as over MCP. The turn runs it and ends, and asks no model. */
+  ownCall?: ServerCall;
   /** Must abort when the client is gone. */
   signal: AbortSignal;
 }

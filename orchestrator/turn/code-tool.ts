@@ -12,7 +12,7 @@ Use top-level await, and asyncio.gather for calls that do not depend on each oth
 Their results stay in the sandbox, so do the whole job in one script: call, filter, and print a short summary. \
 Example: print(await some_function(name='value'))`;
 
-/** For `callpen mcp`, where the client's model calls the code tool in either style. */
+/** For MCP, where the client's model calls the code tool in either style. */
 const ABOUT_PLAIN_FUNCTIONS = `These functions are already defined, and can be called only from your code. \
 Their results arrive parsed, and a failure raises. Use asyncio.gather for calls that do not depend on each other. \
 Their results stay in the sandbox, so do the whole job in one script: call, filter, and print a short summary.`;
@@ -24,14 +24,21 @@ To find them, run print(search_tools("a few keywords")) first; help(name) shows 
 const ABOUT_FILES = `Uploaded files are in /workspace/inputs ($INPUT_DIR). \
 To give the user a file, save it at the top of /workspace/outputs ($OUTPUT_DIR), which is handed over and emptied after each call.`;
 
-/** `inventory` is what the sandbox has. Without one, nothing is said of libraries or files. */
-export function codeTool(catalogue: Catalogue, { computeMs, outputChars }: Limits, inventory?: Inventory): RequestTool {
-  const about = `Runs Python ${inventory?.python ?? 3} in a sandbox with no network. You see only what the code prints. \
+export function aboutPython({ computeMs, outputChars }: Limits, inventory: Inventory | undefined): string {
+  return `Runs Python ${inventory?.python ?? 3} in a sandbox with no network. You see only what the code prints. \
 Variables and files last from one call to the next, and json and asyncio are imported. \
 Each call may compute for ${seconds(computeMs)} s and print ${outputChars} characters.`;
+}
+
+export function aboutFunctions({ stubs, style }: Catalogue): string | false {
+  return stubs.length > 0 && (style === "plain" ? ABOUT_PLAIN_FUNCTIONS : ABOUT_FUNCTIONS);
+}
+
+/** `inventory` is what the sandbox has. */
+export function codeTool(catalogue: Catalogue, limits: Limits, inventory: Inventory): RequestTool {
   const paragraphs = [
-    inventory ? `${about} ${aboutLibraries(inventory)} ${ABOUT_FILES}` : about,
-    catalogue.stubs.length > 0 && (catalogue.style === "plain" ? ABOUT_PLAIN_FUNCTIONS : ABOUT_FUNCTIONS),
+    `${aboutPython(limits, inventory)} ${aboutLibraries(inventory)} ${ABOUT_FILES}`,
+    aboutFunctions(catalogue),
     catalogue.signatures(),
     catalogue.hasDeferred && ABOUT_SEARCH,
   ];

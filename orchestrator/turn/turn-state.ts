@@ -37,6 +37,7 @@ export interface TurnOptions {
   who: InTurn;
   headers: Record<string, string>;
   waitsToEnd: boolean | undefined;
+  ownCall: ServerCall | undefined;
   /** Held for this turn, which releases it. */
   container: ContainerHandle | undefined;
   /** Present if a retry of this request joins or replays it. */

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { addUsage } from "../../protocol/events.ts";
 import type { Block } from "../../protocol/messages.ts";
-import { CallpenError } from "../core/errors.ts";
+import { CallpenError, CancelledError } from "../core/errors.ts";
 import { MAX_BODY_BYTES, MIB } from "../core/limits.ts";
 import { type StoredResult, toStoredResult } from "../durable/checkpoint.ts";
 import type { ContainerHandle } from "../durable/handles.ts";
@@ -74,6 +74,7 @@ export class Turn {
         this.#options.signal.throwIfAborted();
         const [call] = this.#state.openCalls();
         if (call) await this.#advance(call);
+        else if (this.#options.ownCall) await this.#takeOwnCall(this.#options.ownCall);
         else if (progress.modelCalls < maxModelCalls) await this.#askModel();
         else await this.#state.end({ stop_reason: "pause_turn" });
       }
@@ -81,15 +82,21 @@ export class Turn {
       this.#state.response.emit({ ...progress.end, type: "message_delta", usage: progress.usage });
       this.#state.response.emit({ type: "message_stop" });
     } catch (error) {
-      // No retry can find this work again, so it must not go on.
-      if (!this.#options.record) {
-        this.#run?.interrupt();
-        if (this.#state.container && !this.#options.container) this.#state.container.discard();
-      }
+      // Work that no retry can find again, or that is not wanted, must not go on.
+      const { record, container, signal } = this.#options;
+      if (!record || signal.reason instanceof CancelledError) this.#run?.interrupt();
+      if (!record && !container) void this.#state.container?.discard();
       throw error;
     } finally {
       this.#state.container?.release();
     }
+  }
+
+  /** Stands in for the model: first the client's call, and after its result the end. */
+  async #takeOwnCall(call: ServerCall): Promise<void> {
+    const { response } = this.#state;
+    if (response.content.length > 0) await this.#state.end({});
+    else response.addBlock({ type: "server_tool_use", ...call });
   }
 
   async #askModel(): Promise<void> {

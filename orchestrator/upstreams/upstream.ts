@@ -73,7 +73,7 @@ export function standInFault(message: string): UpstreamError {
 }
 
 function noUpstream(): never {
-  throw new CallpenError("invalid_option", "This pen has no model. Give createPen an `upstream`.");
+  throw new CallpenError("invalid_option", "There is no model. Give createPen an `upstream`, or callpen serve `--upstream`.");
 }
 
 export const NO_MODEL: Model = {

@@ -46,10 +46,12 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
   };
 
   const rulesOf = (tenant: string) => ({ hostTools, ruleFor: (tool: string) => controls.policy.ruleFor(tenant, tool) });
-  const hasCode = (modelName: string): boolean => settings.settingsOf?.(modelName)?.code ?? settings.code;
-  const offerContext = async (tenant: string, modelName: string): Promise<OfferContext> => ({
+  // The turn of an MCP call has no model, and so not the settings of the pattern `*`.
+  const settingsOf = (modelName: string) => (modelName ? settings.settingsOf?.(modelName) : undefined);
+  const hasCode = (modelName: string): boolean => settingsOf(modelName)?.code ?? settings.code;
+  const offerContext = async (tenant: string, modelName = ""): Promise<OfferContext> => ({
     ...rulesOf(tenant),
-    style: settings.settingsOf?.(modelName)?.style ?? settings.style,
+    style: settingsOf(modelName)?.style ?? settings.style,
     code: hasCode(modelName),
     hasCallHooks: Boolean(controls.hooks.beforeCall ?? controls.hooks.afterCall),
     serverTools,
@@ -78,7 +80,16 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
   const sweeper = setInterval(sweep, SWEEP_INTERVAL_MS).unref();
   await sweep();
   return {
-    handle: createApp({ ...shared, conversations: store.conversations(blobs), turns, model, server, checkReady }),
+    handle: createApp({
+      ...shared,
+      conversations: store.conversations(blobs),
+      turns,
+      model,
+      registry,
+      offerContext,
+      server,
+      checkReady,
+    }),
     registry,
     async close(handOver) {
       const reason = "The pen is closed.";

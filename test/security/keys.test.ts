@@ -34,7 +34,7 @@ test("every route but the health checks and the empty page refuses a missing, un
   expect(routes.length).toBeGreaterThanOrEqual(14);
 
   for (const [method, path] of routes) {
-    const [right, wrong, revoked] = path.startsWith("/v1/") ? [tenant, admin, oldTenant] : [admin, tenant, oldAdmin];
+    const [right, wrong, revoked] = /^\/(v1\/|mcp)/.test(path) ? [tenant, admin, oldTenant] : [admin, tenant, oldAdmin];
     const statusWith = async (headers) => (await fetch(url + path, { method, headers })).status;
     const refused = [
       {},
@@ -44,7 +44,7 @@ test("every route but the health checks and the empty page refuses a missing, un
       { "x-api-key": wrong.secret },
     ];
     expect([path, await Promise.all(refused.map(statusWith))]).toEqual([path, [401, 401, 401, 401, 403]]);
-    expect([200, 400, 404]).toContain(await statusWith({ authorization: `Bearer ${right.secret}` }));
+    expect([200, 400, 404, 405]).toContain(await statusWith({ authorization: `Bearer ${right.secret}` }));
   }
 });
 

@@ -19,15 +19,18 @@ export async function served({
   quotas,
   keys = [],
   audit,
+  port = 0,
+  atEnd = onTestFinished,
   ...options
 } = {}) {
   const sandbox = { ...defaultBackend.sandbox, warm: 0 };
   const settings = penSchema.parse({ upstream: scriptedUpstream(script), sandbox, ...options });
   const stored = await openStorage({ dataDir, storage, databaseUrl }, { quotas, audit }, settings.limits);
   const server = await openServer(settings, { ...stored, access: new Access(stored.store.keys, keys), audit });
-  const { url, close: stopListening } = await listen(server.handle, 0);
+  const { url, close: stopListening } = await listen(server.handle, port);
   const close = () => server.close().finally(stopListening);
-  onTestFinished(close);
+  const handOver = () => server.handOver().finally(stopListening);
+  atEnd(close);
 
   const clientWith = (apiKey: string) => new Anthropic({ baseURL: url, apiKey, authToken: null, maxRetries: 0 });
   /** A new key, with the two ways to use it. */
@@ -39,5 +42,14 @@ export async function served({
     };
     return { ...key, client: clientWith(key.secret), call };
   }
-  return { ...stored, url, close, dataDir, keyFor, client: clientWith("any"), blobFolder: join(dataDir, "blobs") };
+  return {
+    ...stored,
+    url,
+    close,
+    handOver,
+    dataDir,
+    keyFor,
+    client: clientWith("any"),
+    blobFolder: join(dataDir, "blobs"),
+  };
 }

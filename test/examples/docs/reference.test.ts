@@ -79,7 +79,7 @@ test("the routes are those that the gateway serves", () => {
     .map((line) => line.replace(/:id\S*?(?=[/ ])/, "ID").split(" "));
   const named = spans.flatMap((span) => {
     const [, method, path] =
-      /^(?:(GET|POST|PUT|DELETE) )?(?:http:\/\/[\d.:]+)?(\/(?:v1\/\w|admin\/\w|\w+z$|metrics|inspector)\S*)$/.exec(
+      /^(?:(GET|POST|PUT|DELETE) )?(?:http:\/\/[\d.:]+)?(\/(?:v1\/\w|admin\/\w|\w+z$|metrics|inspector|mcp)\S*)$/.exec(
         span,
       ) ?? [];
     return path ? { method, path } : [];

@@ -61,6 +61,11 @@ export const SETTINGS: Checks = {
     expect(await commandOf([command, ...args].join(" "))).toBe("mcp");
   },
 
+  async "docs/mcp.md#over-http json"(text) {
+    const { address } = resolveServer("callpen", (await readServers(fileWith(text))).callpen, { CALLPEN_KEY: "dummy" });
+    expect(address).toMatchObject({ headers: { Authorization: "Bearer dummy" } });
+  },
+
   // The values of the Helm chart, which hands `config` to callpen.
   async "docs/kubernetes.md#install-the-chart yaml"(text) {
     const { config } = parse(text.replace("HEX", "a".repeat(64)));

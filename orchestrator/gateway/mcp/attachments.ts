@@ -2,8 +2,8 @@
 import { isUtf8 } from "node:buffer";
 import { pathToFileURL } from "node:url";
 import mime from "mime";
-import type { OutputFile } from "../container/local-files.ts";
-import { MIB } from "../core/limits.ts";
+import type { OutputFile } from "../../container/local-files.ts";
+import { MIB } from "../../core/limits.ts";
 
 /** For all of a result's files as JSON. The SDK's client ends its session at a message of 10 MiB. */
 const MAX_SENT_BYTES = 5 * MIB;
@@ -20,8 +20,8 @@ export class Attachments {
   readonly notices: string[] = [];
   #roomBytes = MAX_SENT_BYTES;
 
-  /** Throws if the file neither fits in the result nor has been saved on the host. */
-  async add(file: OutputFile): Promise<void> {
+  /** Throws if the file neither fits in the result, nor has been saved on the host, nor has a `route` to get it from. */
+  async add(file: OutputFile, route?: string): Promise<void> {
     const block = file.size <= this.#roomBytes && (await blockOf(file));
     const bytes = block ? Buffer.byteLength(JSON.stringify(block)) : 0;
     const fits = block && bytes <= this.#roomBytes;
@@ -29,7 +29,10 @@ export class Attachments {
       this.blocks.push(block);
       this.#roomBytes -= bytes;
     }
-    const places = [fits && "attached", file.path && `saved for the user as ${file.path}`].filter(Boolean);
+    const places = [
+      fits ? "attached" : route && `too large to attach: the user can get it from ${route}`,
+      file.path && `saved for the user as ${file.path}`,
+    ].filter(Boolean);
     if (places.length === 0) throw new Error("it is too large for a result, and needs `callpen mcp --out FOLDER`");
     this.notices.push(`[${file.name} is ${places.join(", and ")}.]`);
   }
