@@ -73,7 +73,10 @@ export function standInFault(message: string): UpstreamError {
 }
 
 function noUpstream(): never {
-  throw new CallpenError("invalid_option", "There is no model. Give createPen an `upstream`, or callpen serve `--upstream`.");
+  throw new CallpenError(
+    "invalid_option",
+    "There is no model. Give createPen an `upstream`, or callpen serve `--upstream`.",
+  );
 }
 
 export const NO_MODEL: Model = {
