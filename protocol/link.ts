@@ -185,7 +185,8 @@ export type FromGuest<Type extends GuestMessage["type"]> = Extract<GuestMessage,
 export type ToGuest<Type extends HostMessage["type"]> = Extract<HostMessage, { type: Type }>;
 export type Stub = z.infer<typeof stub>;
 export type Answer = z.infer<typeof answer>;
-export type GuestCall = FromGuest<"wave">["calls"][number];
+/** `inputJson` is no part of the link: the host adds it to a large call, whose input takes long to write. */
+export type GuestCall = FromGuest<"wave">["calls"][number] & { inputJson?: string | undefined };
 export type Job = { code: string } | { bash: string } | { edit: z.infer<typeof editRequest> };
 export type Edited = z.infer<typeof edited>;
 export type Inventory = z.infer<typeof inventory>;

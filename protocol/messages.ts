@@ -3,6 +3,13 @@ import { z } from "zod";
 
 const present = z.custom<unknown>((value) => value !== undefined, "is required");
 
+// A list's items are not checked with it, but one at a time, by `PARTS`.
+const list = <Item>() => z.custom<Item[]>(Array.isArray, "expected an array");
+const textOrBlocks = z.custom<string | Block[]>(
+  (value) => typeof value === "string" || Array.isArray(value),
+  "expected a string or an array",
+);
+
 const toolUse = z.looseObject({
   type: z.enum(["tool_use", "server_tool_use"]),
   id: z.string().min(1),
@@ -14,7 +21,7 @@ const toolUse = z.looseObject({
 const toolResult = z.looseObject({
   type: z.literal("tool_result"),
   tool_use_id: z.string(),
-  content: z.union([z.string(), z.array(z.looseObject({ type: z.string() }))]).nullish(),
+  content: textOrBlocks.nullish(),
   is_error: z.boolean().nullish(),
 });
 
@@ -35,24 +42,13 @@ const BLOCK_SCHEMAS = new Map<string, z.ZodType>([
   ...SERVER_TOOLS.map((name) => [`${name}_tool_result`, serverResult] as const),
 ]);
 
-const block = z.looseObject({ type: z.string() }).superRefine((value, context) => {
-  for (const issue of BLOCK_SCHEMAS.get(value.type)?.safeParse(value).error?.issues ?? []) {
-    context.addIssue({ code: "custom", path: issue.path, message: issue.message });
-  }
-});
+const block = z.looseObject({ type: z.string() });
 
-const blocks = z.array(block);
+export function schemaOfBlock(value: unknown): z.ZodType {
+  return BLOCK_SCHEMAS.get((value as Block | null)?.type as string) ?? block;
+}
 
-const message = z.looseObject({
-  role: z.string(),
-  // Not a union, whose error would hide which block is at fault.
-  content: z.custom<string | Block[]>().superRefine((content, context) => {
-    if (typeof content === "string") return;
-    for (const issue of blocks.safeParse(content).error?.issues ?? []) {
-      context.addIssue({ code: "custom", path: issue.path, message: issue.message });
-    }
-  }),
-});
+const message = z.looseObject({ role: z.string(), content: textOrBlocks });
 
 const tool = z.looseObject({
   type: z.string().nullish(),
@@ -61,19 +57,26 @@ const tool = z.looseObject({
   input_schema: z.custom<Record<string, unknown>>((value) => value instanceof Object, "expected an object").optional(),
   /** callpen's own: the shape of the result, which the model is shown as the function's return type. */
   output_schema: z.record(z.string(), z.unknown(), "expected a JSON Schema, which is an object").nullish(),
-  allowed_callers: z.array(z.string()).nullish(),
+  allowed_callers: list<string>()
+    .refine(
+      (callers) => !Array.isArray(callers) || callers.every((each) => typeof each === "string"),
+      "expected strings",
+    )
+    .nullish(),
 });
 
-export const messagesRequest = z.looseObject({
+const messagesRequest = z.looseObject({
   model: z.string().min(1),
-  messages: z.array(message).min(1),
-  tools: z.array(tool).nullish(),
+  messages: list<Message>().refine((messages) => messages?.length > 0, "must not be empty"),
+  tools: list<RequestTool>().nullish(),
   tool_choice: z.looseObject({ type: z.string(), name: z.string().nullish() }).nullish(),
   container: z
     .union([z.string(), z.looseObject({ id: z.string().nullish(), skills: z.unknown().optional() })])
     .nullish(),
   stream: z.boolean().nullish(),
 });
+
+export const PARTS = { request: messagesRequest, message, block, tool };
 
 export interface Block {
   type: string;

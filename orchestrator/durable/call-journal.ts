@@ -39,10 +39,11 @@ export class CallJournal implements EarlierCalls {
     run.on("cancelled", (id) => this.#forget(id));
   }
 
-  recall({ id, name, input }: GuestCall): JournalEntry | undefined {
+  recall({ id, name, input, inputJson }: GuestCall): JournalEntry | undefined {
     const entry = this.#inherited.get(id);
     if (!entry) return undefined;
-    if (entry.digest !== digestOfCall(name, input)) throw new Error("a call came again with another input");
+    if (entry.digest !== digestOfCall(name, inputJson ?? JSON.stringify(input)))
+      throw new Error("a call came again with another input");
     this.#inherited.delete(id);
     this.#entries.set(id, { ...entry, finished: false });
     return entry;
@@ -54,8 +55,8 @@ export class CallJournal implements EarlierCalls {
     return rest;
   }
 
-  #note({ id, record: { name, input }, stage, until }: Call): void {
-    const digest = this.#entries.get(id)?.digest ?? digestOfCall(name, input);
+  #note({ id, record: { name }, inputJson, stage, until }: Call): void {
+    const digest = this.#entries.get(id)?.digest ?? digestOfCall(name, inputJson);
     if (stage) this.#entries.set(id, { id, tool: name, digest, stage, until });
   }
 
@@ -77,6 +78,7 @@ export class CallJournal implements EarlierCalls {
   }
 }
 
-function digestOfCall(name: string, input: unknown): string {
-  return hash("sha256", JSON.stringify([name, input]), "base64");
+/** The digest of `[name, input]` as JSON. */
+function digestOfCall(name: string, inputJson = "null"): string {
+  return hash("sha256", `[${JSON.stringify(name)},${inputJson}]`, "base64");
 }

@@ -28,23 +28,29 @@ parentPort.on("message", ({ json, patterns, input }) => {
 parentPort.postMessage("ready");
 `;
 
+type Input = { input: unknown; inputJson: string };
+
 let thread: Worker | undefined;
 let idleTimer: NodeJS.Timeout | undefined;
 let queue: Promise<unknown> = Promise.resolve();
 
 /** Checks take turns, and `ms` counts from the start of this one's. Rejects if the check itself fails. */
-export function checkOnThread(schema: Portable, input: unknown, ms: number): Promise<Checked | typeof OUT_OF_TIME> {
+export function checkOnThread(schema: Portable, input: Input, ms: number): Promise<Checked | typeof OUT_OF_TIME> {
   const checked = queue.then(() => check(schema, input, ms));
   queue = checked.catch(() => {});
   return checked;
 }
 
-async function check({ json, patterns }: Portable, input: unknown, ms: number): Promise<Checked | typeof OUT_OF_TIME> {
+async function check(
+  { json, patterns }: Portable,
+  { input, inputJson }: Input,
+  ms: number,
+): Promise<Checked | typeof OUT_OF_TIME> {
   clearTimeout(idleTimer);
   let signal: AbortSignal | undefined;
   try {
     thread ??= await start();
-    thread.postMessage({ json, patterns, input: JSON.stringify(input) });
+    thread.postMessage({ json, patterns, input: inputJson });
     signal = AbortSignal.timeout(Math.ceil(ms));
     thread.ref();
     const [errors] = await once(thread, "message", { signal });

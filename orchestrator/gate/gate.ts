@@ -1,8 +1,10 @@
 // The one gate on the host. The guest is hostile, so nothing that it checked counts here.
+
 import type { GuestCall } from "../../protocol/link.ts";
 import { messageOf, stackFrames } from "../core/errors.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Logger } from "../core/logger.ts";
+import { pacedIfLong } from "../core/pace.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
 import type { CatalogueTool, ToolContext } from "../tools/define.ts";
 import { InputChecker } from "./input-checker.ts";
@@ -19,6 +21,8 @@ export interface Admission {
   kind: "admission";
   tool: CatalogueTool;
   input: Record<string, unknown>;
+  /** Written once, for all that measure, hash or show the input. */
+  inputJson: string;
   inputBytes: number;
   /** What its schema made of its input, which is what its handler gets. */
   checked?: { value: unknown };
@@ -55,7 +59,8 @@ export class Gate {
   }
 
   /** The checks on arrival, which decide whether the host keeps the input at all. */
-  admit({ name, input }: GuestCall): Admission | Refusal {
+  admit(call: GuestCall): Admission | Refusal {
+    const { name, input } = call;
     const { callsPerRun, callBytes, inputBytesPerRun } = this.#limits;
     if (++this.spent.calls > callsPerRun) {
       return refusal("RuntimeError", `A run may make ${callsPerRun} tool calls`, "callsPerRun");
@@ -64,7 +69,8 @@ export class Gate {
     if (!tool) return noSuchTool(name);
     const fault = faultIn(input, 0);
     if (fault) return refusal("ValueError", `The input of ${name} ${fault}.`);
-    const inputBytes = Buffer.byteLength(JSON.stringify(input));
+    const admission = admissionOf(tool, call);
+    const { inputBytes } = admission;
     if (inputBytes > callBytes) {
       return refusal("ValueError", `The input of ${name} is ${inputBytes} bytes, over ${callBytes}`, "callBytes");
     }
@@ -72,15 +78,13 @@ export class Gate {
       return refusal("RuntimeError", `A run may send its tools ${inputBytesPerRun} bytes`, "inputBytesPerRun");
     }
     this.spent.inputBytes += inputBytes;
-    return { kind: "admission", tool, input, inputBytes };
+    return admission;
   }
 
   /** Admits a call that an earlier process has already admitted and counted. */
-  readmit({ name, input }: GuestCall): Admission | Refusal {
-    const tool = this.catalogue.get(name);
-    return tool
-      ? { kind: "admission", tool, input, inputBytes: Buffer.byteLength(JSON.stringify(input)) }
-      : noSuchTool(name);
+  readmit(call: GuestCall): Admission | Refusal {
+    const tool = this.catalogue.get(call.name);
+    return tool ? admissionOf(tool, call) : noSuchTool(call.name);
   }
 
   /** Checks the schema and the policy, records the decision, and only then runs the handler, once. Never rejects. */
@@ -124,7 +128,7 @@ export class Gate {
   async reply(call: GateCall, result: string, failed: boolean, encoding?: BytesEncoding): Promise<ToolReply | Refusal> {
     const text = await this.overseer.redactResult(call, result);
     if (typeof text !== "string") return text;
-    const bytes = Buffer.byteLength(text, encoding);
+    const bytes = await pacedIfLong(text.length, () => Buffer.byteLength(text, encoding));
     const { callBytes } = this.#limits;
     if (bytes <= callBytes) return { kind: "reply", text: text.toWellFormed(), encoding, bytes, failed };
     return refusal(
@@ -144,6 +148,10 @@ export class Gate {
   }
 }
 
+function admissionOf(tool: CatalogueTool, { input, inputJson = JSON.stringify(input) }: GuestCall): Admission {
+  return { kind: "admission", tool, input, inputJson, inputBytes: Buffer.byteLength(inputJson) };
+}
+
 function noSuchTool(name: string): Refusal {
   return refusal("PermissionError", `No tool named ${JSON.stringify(name)} can be called from code.`);
 }
@@ -153,9 +161,12 @@ function faultIn(value: unknown, depth: number): string | undefined {
   if (typeof value === "number") return Number.isFinite(value) ? undefined : "has a number that is out of range";
   if (typeof value !== "object" || value === null) return undefined;
   if (depth >= MAX_INPUT_DEPTH) return `is nested more than ${MAX_INPUT_DEPTH} deep`;
-  for (const member of Array.isArray(value) ? value : [...Object.keys(value), ...Object.values(value)]) {
-    const fault = faultIn(member, depth + 1);
-    if (fault) return fault;
+  // An input may have millions of members, so no list of them is made.
+  let fault: string | undefined;
+  if (Array.isArray(value)) {
+    for (let at = 0; at < value.length && !fault; at++) fault = faultIn(value[at], depth + 1);
+  } else {
+    for (const key in value) fault ??= faultIn(key, depth) ?? faultIn(value[key as keyof object], depth + 1);
   }
-  return undefined;
+  return fault;
 }

@@ -24,6 +24,7 @@ const TOO_SLOW = { fault: "checking it against the schema took too long; a patte
 export interface ToolInput {
   tool: CatalogueTool;
   input: Record<string, unknown>;
+  inputJson: string;
   inputBytes: number;
 }
 
@@ -91,11 +92,11 @@ export class InputChecker {
     return checked;
   }
 
-  async #onThread({ input, inputBytes }: ToolInput, schema: Portable): Promise<Begun> {
+  async #onThread(call: ToolInput, schema: Portable): Promise<Begun> {
     // All runs share the thread.
     if (this.#hasOverrunThread) return { checked: TOO_SLOW };
-    const ms = THREAD_MS + inputBytes / THREAD_BYTES_PER_MS + schema.json.length / THREAD_SCHEMA_CHARS_PER_MS;
-    const checked = await checkOnThread(schema, input, ms);
+    const ms = THREAD_MS + call.inputBytes / THREAD_BYTES_PER_MS + schema.json.length / THREAD_SCHEMA_CHARS_PER_MS;
+    const checked = await checkOnThread(schema, call, ms);
     this.#hasOverrunThread = checked === OUT_OF_TIME;
     return { checked: checked === OUT_OF_TIME ? TOO_SLOW : checked };
   }

@@ -1,12 +1,15 @@
 // Applies the operator's rules, quotas, hooks and approvals to one run, and records each decision.
 // It fails closed: if any of those fails, the call is refused.
+
 import type { Job } from "../../protocol/link.ts";
 import { abortable, onAbort } from "../core/async.ts";
 import { after } from "../core/clock.ts";
 import { stackFrames } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
+import { STEP_BYTES } from "../core/json-reader.ts";
 import { type Limits, seconds } from "../core/limits.ts";
 import type { Logger } from "../core/logger.ts";
+import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 import type { Account } from "../core/quotas.ts";
 import { retry } from "../core/retry.ts";
 import type { Decision, InRun, Observer, PenEvent } from "../observe/events.ts";
@@ -33,7 +36,7 @@ export interface OverseenCall {
   readonly id: number;
   readonly closed: boolean;
   readonly record: { name: string; input: Record<string, unknown> | undefined };
-  readonly admission: { kind: "admission"; checked?: { value: unknown } } | Refusal;
+  readonly admission: { kind: "admission"; inputJson: string; checked?: { value: unknown } } | Refusal;
   /** What the process that held the run before decided, and counted. */
   readonly decided?: "allow" | "ask";
 }
@@ -80,8 +83,8 @@ export class Overseer {
     const { name } = call.record;
     const { policy, hooks } = this.#controls;
     const rule = policy.ruleFor(this.run.tenant, name);
-    const deny = (by: string, reason: string | undefined): Refusal => {
-      this.#decided(call, "deny", by);
+    const deny = async (by: string, reason: string | undefined): Promise<Refusal> => {
+      await this.#decided(call, "deny", by);
       return refusal("PermissionError", `Calling ${name} is denied by policy${reason ? `: ${reason}` : "."}`);
     };
     if (rule.action === "deny") return deny(rule.name, rule.reason);
@@ -95,12 +98,13 @@ export class Overseer {
     const overQuota = this.#account?.limitsCalls && (await this.#spend(call));
     if (overQuota) return deny("quotas.callsPerMinute", overQuota.message);
 
-    const said = hooks.beforeCall && (await this.#ask("beforeCall", () => hooks.beforeCall?.(this.#forHook(call))));
+    const said =
+      hooks.beforeCall && (await this.#ask("beforeCall", async () => hooks.beforeCall?.(await this.#forHook(call))));
     if (said !== undefined && said !== "allow" && said !== "ask") {
       return deny("hooks.beforeCall", typeof said === "object" ? said?.deny : undefined);
     }
     const [action, by] = said === "ask" ? (["ask", "hooks.beforeCall"] as const) : [rule.action, rule.name];
-    this.#decided(call, action, by);
+    await this.#decided(call, action, by);
     return action;
   }
 
@@ -124,17 +128,17 @@ export class Overseer {
     const stopListening = onAbort(cancelled, () => wanted.abort(cancelled.reason));
     const ask = async (): Promise<{ approved: boolean; by: string } | undefined> =>
       hooks.approve
-        ? { approved: (await hooks.approve(this.#forHook(call), { signal })) === true, by: "hooks.approve" }
-        : approver?.(this.#forHook(call), { callId: call.id, until, signal });
+        ? { approved: (await hooks.approve(await this.#forHook(call), { signal })) === true, by: "hooks.approve" }
+        : approver?.(await this.#forHook(call), { callId: call.id, until, signal });
     const answer = await this.#ask("approve", () => abortable(ask(), signal), signal);
     timeout.cancel();
     stopListening();
     if (cancelled.aborted) return refusal("RuntimeError", "The call was cancelled.");
     if (answer) {
-      this.#decided(call, answer.approved ? "approved" : "rejected", answer.by);
+      await this.#decided(call, answer.approved ? "approved" : "rejected", answer.by);
       return answer.approved ? undefined : refusal("PermissionError", `Approval to call ${name} was refused.`);
     }
-    this.#decided(call, "unanswered", "nobody");
+    await this.#decided(call, "unanswered", "nobody");
     if (!signal.aborted)
       return refusal("PermissionError", `Calling ${name} needs approval, and nobody could be asked.`);
     return refusal(
@@ -147,7 +151,9 @@ export class Overseer {
   async redactResult(call: OverseenCall, result: string): Promise<string | Refusal> {
     const { afterCall } = this.#controls.hooks;
     if (!afterCall) return result;
-    const text = await this.#redact("afterCall", result, () => afterCall({ ...this.#forHook(call), result }));
+    const text = await this.#redact("afterCall", result, async () =>
+      afterCall({ ...(await this.#forHook(call)), result }),
+    );
     return text ?? refusal("RuntimeError", `${call.record.name} was called, but a hook that checks its result failed.`);
   }
 
@@ -183,28 +189,30 @@ export class Overseer {
     }
   }
 
-  #forHook(call: OverseenCall): HookCall {
+  async #forHook(call: OverseenCall): Promise<HookCall> {
     const { tenant, runId } = this.run;
-    return { tenant, runId, tool: call.record.name, input: JSON.parse(effectiveInput(call)) };
+    const json = (await changedInputOf(call)) ?? inputJsonOf(call);
+    const input = json.length > STEP_BYTES ? await parsePaced(Buffer.from(json)) : JSON.parse(json);
+    return { tenant, runId, tool: call.record.name, input };
   }
 
-  #decided(call: OverseenCall, decision: Decision, by: string): void {
+  async #decided(call: OverseenCall, decision: Decision, by: string): Promise<void> {
     if (!this.#controls.observer) return;
-    const { id: callId, record } = call;
-    const effective = checkedInput(call)?.value === record.input ? undefined : effectiveInput(call);
-    const changedInput = effective === JSON.stringify(record.input) ? undefined : effective;
-    this.note({ type: "call.decision", callId, tool: record.name, decision, by, changedInput });
+    const changedInput = await changedInputOf(call);
+    this.note({ type: "call.decision", callId: call.id, tool: call.record.name, decision, by, changedInput });
   }
 }
 
-function checkedInput({ admission }: OverseenCall): { value: unknown } | undefined {
-  return admission.kind === "admission" ? admission.checked : undefined;
+function inputJsonOf({ admission }: OverseenCall): string {
+  return admission.kind === "admission" ? admission.inputJson : "{}";
 }
 
 /** A zod schema may trim, fill in and drop. Whoever decides must see what the handler will get, as JSON. */
-function effectiveInput(call: OverseenCall): string {
-  const { value } = checkedInput(call) ?? { value: call.record.input };
-  return JSON.stringify(isObject(value) ? value : { value }, (_key, each) =>
+async function changedInputOf(call: OverseenCall): Promise<string | undefined> {
+  const { value } = (call.admission.kind === "admission" && call.admission.checked) || { value: call.record.input };
+  if (value === call.record.input) return undefined;
+  const json = await stringifyPaced(isObject(value) ? value : { value }, (_key, each) =>
     typeof each === "bigint" ? `${each}` : each instanceof Map || each instanceof Set ? [...each] : each,
   );
+  return json === inputJsonOf(call) ? undefined : json;
 }

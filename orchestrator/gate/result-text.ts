@@ -2,9 +2,9 @@
 import { isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
-import { setImmediate } from "node:timers/promises";
 import { types } from "node:util";
-import { MIB } from "../core/limits.ts";
+import { pacedIfLong } from "../core/pace.ts";
+import { stringifyPaced } from "../core/paced-json.ts";
 
 const BIGINT_MARK = `bigint-${randomUUID()}:`;
 const MARKED_BIGINT = new RegExp(`"${BIGINT_MARK}(-?\\d+)"`, "g");
@@ -18,18 +18,13 @@ export interface ResultText {
   encoding?: BytesEncoding | undefined;
 }
 
-/** Measuring and hashing a result takes time, so large ones that arrive together get a turn of the event loop each. */
-let lastTurn = Promise.resolve();
-
 export async function readResult(result: unknown): Promise<ResultText> {
   const bytes = bytesIn(result instanceof Blob ? await result.arrayBuffer() : result);
-  const encoding = bytes && (isUtf8(bytes) ? "utf8" : "latin1");
-  const text = bytes?.toString(encoding) ?? (typeof result === "string" ? result : resultText(result));
-  if (text.length > MIB) {
-    lastTurn = lastTurn.then(() => setImmediate());
-    await lastTurn;
-  }
-  return { text: text.toWellFormed(), encoding };
+  if (!bytes) return { text: await resultText(result) };
+  return pacedIfLong(bytes.length, () => {
+    const encoding = isUtf8(bytes) ? "utf8" : "latin1";
+    return { text: bytes.toString(encoding), encoding };
+  });
 }
 
 /** The reverse of `readResult`, for a handler that wraps another. */
@@ -38,11 +33,11 @@ export function asHandlerResult({ text, encoding }: ResultText): string | Buffer
 }
 
 /** Throws where JSON would silently lose a value. */
-export function resultText(result: unknown): string {
-  if (typeof result === "string") return result.toWellFormed();
+export async function resultText(result: unknown): Promise<string> {
+  if (typeof result === "string") return pacedIfLong(result.length, () => result.toWellFormed());
   if (typeof result === "function") throw new TypeError("JSON has no function");
   let hasBigint = false;
-  const json = JSON.stringify(result, (_key, value: unknown) => {
+  const json = await stringifyPaced(result, (_key, value: unknown) => {
     if (typeof value === "bigint") {
       hasBigint = true;
       return BIGINT_MARK + value;
@@ -52,7 +47,7 @@ export function resultText(result: unknown): string {
     const data = Array.isArray(value) || value.constructor === Object ? value : asData(value);
     return typeof data === "object" ? withoutBuffers(data) : data;
   });
-  return hasBigint ? json.replace(MARKED_BIGINT, "$1") : (json ?? "null");
+  return hasBigint ? json.replace(MARKED_BIGINT, "$1") : json;
 }
 
 function bytesIn(value: unknown): Buffer | undefined {

@@ -1,30 +1,53 @@
+import { isUtf8 } from "node:buffer";
+import type { Context } from "hono";
 import { mayHaveLargeInteger, parseExactly } from "../../protocol/exact-json.ts";
 import { CallpenError, messageOf } from "../core/errors.ts";
+import { isObject } from "../core/json.ts";
+import { TooDeepError } from "../core/json-reader.ts";
 import { MAX_BODY_BYTES } from "../core/limits.ts";
-import { decodeUtf8 } from "../core/user-files.ts";
+import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 
 /** Room for the deepest input that the gate lets code send, inside a history. */
 const MAX_DEPTH = 200;
 
-const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
+const BYTE_ORDER_MARK = Buffer.from("\uFEFF");
 
 export async function readJson(request: Request): Promise<{ json: unknown; bodyBytes: number }> {
   const bytes = await readBytes(request);
-  checkDepth(bytes);
   try {
-    const text = decodeUtf8(bytes);
-    const body = JSON.parse(text);
-    // Large integers are kept exact only in the history, where the model must find its calls as it made them. Schemas
-    // need ordinary numbers.
-    const isExact = Array.isArray(body?.messages) && mayHaveLargeInteger(text);
-    const json = isExact ? { ...body, messages: (parseExactly(text) as typeof body).messages } : body;
-    return { json, bodyBytes: bytes.length };
+    return { json: await parseBody(bytes), bodyBytes: bytes.length };
   } catch (error) {
-    throw new CallpenError("invalid_request", `The request body is not JSON: ${messageOf(error).toWellFormed()}`);
+    const reason = messageOf(error).toWellFormed();
+    throw new CallpenError(
+      "invalid_request",
+      `The request body is ${error instanceof TooDeepError ? `${reason}.` : `not JSON: ${reason}`}`,
+    );
   }
 }
 
-async function readBytes(request: Request): Promise<Uint8Array> {
+/** For a reply that may be large, as one with a call from code is. */
+export async function jsonResponse(c: Context, reply: unknown): Promise<Response> {
+  return c.body(await stringifyPaced(reply), 200, { "content-type": "application/json" });
+}
+
+async function parseBody(given: Buffer): Promise<unknown> {
+  if (!isUtf8(given)) throw new Error("it is not UTF-8.");
+  const bytes = given.subarray(0, 3).equals(BYTE_ORDER_MARK) ? given.subarray(3) : given;
+  let isInexact = false;
+  const parse = (text: string): unknown => {
+    isInexact ||= mayHaveLargeInteger(text);
+    return JSON.parse(text);
+  };
+  const body = await parsePaced(bytes, { maxDepth: MAX_DEPTH, parse });
+  // Large integers are kept exact only in the history, where the model must find its calls as it made them. Schemas
+  // need ordinary numbers.
+  if (isInexact && isObject(body) && Array.isArray(body.messages)) {
+    body.messages = ((await parsePaced(bytes, { parse: parseExactly })) as typeof body).messages;
+  }
+  return body;
+}
+
+async function readBytes(request: Request): Promise<Buffer> {
   const checkSize = (size: number): void => {
     if (size > MAX_BODY_BYTES) throw new CallpenError("too_large", "The request body is larger than 32 MB.");
   };
@@ -32,7 +55,7 @@ async function readBytes(request: Request): Promise<Uint8Array> {
   checkSize(declared);
   if (declared > 0) {
     // An HTTP server holds the client to that length, and this way it builds no stream.
-    const bytes = new Uint8Array(await request.arrayBuffer());
+    const bytes = Buffer.from(await request.arrayBuffer());
     checkSize(bytes.length);
     return bytes;
   }
@@ -44,19 +67,4 @@ async function readBytes(request: Request): Promise<Uint8Array> {
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
-}
-
-/** Runs on the raw bytes, because parsing would build every level, and later code walks the result recursively. */
-function checkDepth(bytes: Uint8Array): void {
-  let depth = 0;
-  let inString = false;
-  for (let at = 0; at < bytes.length; at++) {
-    const byte = bytes[at];
-    if (byte === QUOTE) inString = !inString;
-    else if (inString) at += byte === BACKSLASH ? 1 : 0;
-    else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) depth--;
-    else if ((byte === OPEN_LIST || byte === OPEN_OBJECT) && ++depth > MAX_DEPTH) {
-      throw new CallpenError("invalid_request", `The request body is nested more than ${MAX_DEPTH} deep.`);
-    }
-  }
 }

@@ -4,6 +4,7 @@ import { createServer as createTlsServer } from "node:https";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { CallpenError, messageOf } from "../core/errors.ts";
+import { noteConnection } from "../core/pace.ts";
 import type { Handler } from "./app.ts";
 
 /** Longer than clients and load balancers keep an idle connection, so we never close one that they would reuse. */
@@ -50,6 +51,7 @@ export async function listen(
       cause,
     });
   }
+  server.on("connection", noteConnection);
   await once(server.listen(port, host), "listening").catch((cause: unknown) => {
     throw new CallpenError("invalid_option", `Cannot listen on port ${port}: ${messageOf(cause)}`, { cause });
   });

@@ -1,4 +1,6 @@
+import { createHash } from "node:crypto";
 import type { Logger } from "../core/logger.ts";
+import { writePaced } from "../core/paced-json.ts";
 import { sha256 } from "../store/audit-chain.ts";
 import type { AuditLog } from "../store/audit-log.ts";
 import type { Observer, PenEvent } from "./events.ts";
@@ -25,16 +27,34 @@ export function auditTo(log: AuditLog, { content }: { content: boolean }, logger
     return repeats;
   };
 
+  const add = (type: string, fields: object): void => {
+    log.add(type, fields);
+    if (!scheduled) setTimeout(flush, FLUSH_DELAY_MS).unref();
+    scheduled = true;
+  };
+
   return {
     note(event) {
+      if ("request" in event) return promptFields(event, content).then((fields) => add(event.type, fields));
       const fields = fieldsOf(event, describe);
-      if (!fields || repeatsRefusal(event)) return;
-      log.add(event.type, fields);
-      if (!scheduled) setTimeout(flush, FLUSH_DELAY_MS).unref();
-      scheduled = true;
+      if (fields && !repeatsRefusal(event)) add(event.type, fields);
     },
     stored: () => log.flush(),
   };
+}
+
+async function promptFields(event: Extract<PenEvent, { request: unknown }>, content: boolean): Promise<object> {
+  const { tenant, keyId, turnId, request } = event;
+  const { model, system, tools, messages } = request;
+  const hash = createHash("sha256");
+  let [bytes, text] = [0, ""];
+  await writePaced({ system, tools, messages }, (piece) => {
+    hash.update(piece);
+    bytes += Buffer.byteLength(piece);
+    if (content) text += piece;
+  });
+  const prompt = { bytes, sha256: hash.digest("hex"), ...(content && { text }) };
+  return { tenant, keyId, turnId, model: model.slice(0, 200), prompt };
 }
 
 function fieldsOf(event: PenEvent, describe: (text: string | undefined) => object | undefined): object | undefined {
@@ -47,12 +67,6 @@ function fieldsOf(event: PenEvent, describe: (text: string | undefined) => objec
       const { requestId, method, path, status } = event;
       const counts = (event.keyId ?? event.tenant) && (method !== "GET" || status === 401 || path.startsWith("/v1/"));
       return counts ? { ...who, requestId, method, path: path.slice(0, 200), status } : undefined;
-    }
-    case "model.count":
-    case "model.start": {
-      const { model, system, tools, messages } = event.request;
-      const prompt = describe(JSON.stringify({ system, tools, messages }));
-      return { ...who, turnId: event.turnId, model: model.slice(0, 200), prompt };
     }
     case "model.end":
       return { ...who, turnId: event.turnId, stopReason: event.stopReason ?? "failed", usage: event.usage };
@@ -70,7 +84,7 @@ function fieldsOf(event: PenEvent, describe: (text: string | undefined) => objec
     case "file.made":
       return { ...inRun, fileId: event.fileId, name: describe(event.name), bytes: event.bytes, sha256: event.sha256 };
     case "call.start":
-      return { ...inCall, input: describe(JSON.stringify(event.input)) };
+      return { ...inCall, input: describe(event.inputJson) };
     case "call.decision":
       return { ...inCall, decision: event.decision, by: event.by, input: describe(event.changedInput) };
     case "call.end":

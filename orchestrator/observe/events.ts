@@ -66,7 +66,7 @@ export type PenEvent =
       durationMs: number;
     } & InRun)
   | ({ type: "file.made"; fileId: string; name: string; bytes: number; sha256: string } & InRun)
-  | ({ type: "call.start"; known: boolean; input: Record<string, unknown> | undefined } & InCall)
+  | ({ type: "call.start"; known: boolean; inputJson: string | undefined } & InCall)
   /** `by`: the rule, hook or key that decided. `changedInput`: its JSON, if the tool's schema changed it. */
   | ({ type: "call.decision"; decision: Decision; by: string; changedInput?: string | undefined } & InCall)
   /** `result` is what the code got, after any redaction; `error` is what was raised in it. */
@@ -79,8 +79,8 @@ export type PenEvent =
     } & InCall);
 
 export interface Observer {
-  /** Must not throw. */
-  note(event: PenEvent): void;
+  /** Must not throw. A prompt may take a while to note, so whoever notes one awaits this. */
+  note(event: PenEvent): void | Promise<void>;
   /** Resolves once all that was noted is safely stored. Nothing that it records happens before that. */
   stored?(): Promise<void>;
 }
@@ -91,7 +91,12 @@ export function allOf(candidates: (Observer | undefined)[]): Observer | undefine
   if (observers.length <= 1) return observers[0];
   return {
     note(event) {
-      for (const observer of observers) observer.note(event);
+      let noted: Promise<void> | undefined;
+      for (const observer of observers) {
+        const own = observer.note(event);
+        if (own instanceof Promise) noted = noted?.then(() => own) ?? own;
+      }
+      return noted;
     },
     async stored() {
       for (const observer of observers) await observer.stored?.();

@@ -88,7 +88,7 @@ export class RunHistory implements Observer {
       Object.assign(view, { outcome, durationMs, outputBytes, stdout: cut(stdout), stderr: cut(stderr) });
     } else if (event.type === "call.start" && ++view.callCount <= MAX_CALLS_SHOWN) {
       const { callId: id, tool } = event;
-      const input = cut(JSON.stringify(event.input) ?? "", MAX_PREVIEW_CHARS);
+      const input = cut(event.inputJson ?? "", MAX_PREVIEW_CHARS);
       calls.set(id, { id, tool, input, status: "running", startMs: nowMs, resultBytes: 0 });
     } else if (event.type === "call.decision" && call) {
       if (call.decision === "ask") call.approvalMs = nowMs - call.startMs;

@@ -27,13 +27,13 @@ export class CallLog implements CallsMade {
     return id >= this.#firstOverBudget ? "callsPerRun" : this.#limitBehind.get(id);
   }
 
-  noteStart({ id, record }: Call): void {
+  noteStart({ id, record, inputJson }: Call): void {
     const { spent, catalogue, overseer } = this.#gate;
     if (spent.calls <= this.#callsPerRun) this.records.push(record);
     else this.#firstOverBudget = Math.min(this.#firstOverBudget, id);
     if (id > this.#firstOverBudget) return;
-    const { name: tool, input } = record;
-    overseer.note({ type: "call.start", callId: id, tool, known: catalogue.get(tool) !== undefined, input });
+    const tool = record.name;
+    overseer.note({ type: "call.start", callId: id, tool, known: catalogue.get(tool) !== undefined, inputJson });
   }
 
   /** The process before logged this call's start. If it answered the call too, the code never saw the answer. */

@@ -3,8 +3,9 @@ import type { FromGuest, GuestCall } from "../../protocol/link.ts";
 import { after } from "../core/clock.ts";
 import { emitAndWait } from "../core/events.ts";
 import { type Limits, MAX_BODY_BYTES, MIB, seconds } from "../core/limits.ts";
+import { pacedIfLong } from "../core/pace.ts";
 import type { Gate, Spent } from "../gate/gate.ts";
-import { type Refusal, refusal, type ToolReply } from "../gate/verdicts.ts";
+import { type Refusal, refusal, type ToolReply, type Verdict } from "../gate/verdicts.ts";
 import type { AnswerQueue } from "./answer-queue.ts";
 import { Call, type CallPlace, type CallRecord, type CallStage } from "./call.ts";
 import type { CallLog } from "./call-log.ts";
@@ -145,13 +146,10 @@ export class CallTable {
       this.#startWait([call], limits.toolWaitMs);
       gate
         .pass(call.admission, call, (stage) => this.#beforeEffect(call, stage))
-        .then((verdict) => {
-          if (call.closed) return;
-          if (verdict.kind === "for the client") this.#holdForClient(call);
-          else if (verdict.kind === "ask") this.#holdForApproval(call);
-          else this.#answer(call, verdict);
-          this.dispatch();
-        });
+        // An answer is hashed for the audit log.
+        .then((verdict) =>
+          pacedIfLong(verdict.kind === "reply" ? verdict.bytes : 0, () => this.#follow(call, verdict)),
+        );
     }
     if (this.#at.inFlight.size === 0) answers.flush();
     else answers.flushSoon();
@@ -201,6 +199,14 @@ export class CallTable {
       this.#move(call, undefined);
       call.close("cancelled", reason);
     }
+  }
+
+  #follow(call: Call, verdict: Verdict): void {
+    if (call.closed) return;
+    if (verdict.kind === "for the client") this.#holdForClient(call);
+    else if (verdict.kind === "ask") this.#holdForApproval(call);
+    else this.#answer(call, verdict);
+    this.dispatch();
   }
 
   #admit(given: GuestCall): void {

@@ -56,6 +56,11 @@ export class Call implements GateCall {
     this.record = { name: name.toWellFormed(), input, status: "cancelled", resultBytes: 0, durationMs: 0 };
   }
 
+  /** Undefined if the gate refused the call on arrival. */
+  get inputJson(): string | undefined {
+    return this.admission.kind === "admission" ? this.admission.inputJson : undefined;
+  }
+
   /** Whether it has reached its handler or the client, and so may have had its effect. */
   get isSent(): boolean {
     const { admission, wasPublished, isOutcomeUnknown } = this;

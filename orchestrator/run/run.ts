@@ -1,4 +1,5 @@
 import { EventEmitter } from "node:events";
+import { isDeepStrictEqual } from "node:util";
 import type { FromGuest, GuestMessage, Job, ToGuest } from "../../protocol/link.ts";
 import { type Deferred, deferred } from "../core/async.ts";
 import { after, type Timer } from "../core/clock.ts";
@@ -166,7 +167,7 @@ export class Run extends EventEmitter<RunEvents> {
     if (this.#state === "adopted") this.#calls.unpublishAllBut(answers);
     if (!this.#apply("resume")) return;
     const catalogue = offered.inStyle(this.catalogue.style);
-    const changed = JSON.stringify(catalogue.stubs) !== JSON.stringify(this.catalogue.stubs);
+    const changed = !isDeepStrictEqual(catalogue.stubs, this.catalogue.stubs);
     this.#gate.catalogue = catalogue;
     if (changed) this.#rebind();
     this.#calls.answerFromClient(answers);

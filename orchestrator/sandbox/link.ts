@@ -1,18 +1,15 @@
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import WebSocket from "ws";
-import {
-  CHUNK_BYTES,
-  type FromGuest,
-  type GuestMessage,
-  guestMessage,
-  type HostMessage,
-  LINK_VERSION,
-} from "../../protocol/link.ts";
+import { CHUNK_BYTES, type FromGuest, type GuestMessage, type HostMessage, LINK_VERSION } from "../../protocol/link.ts";
 import { type Deferred, deferred } from "../core/async.ts";
 import { after, type Timer } from "../core/clock.ts";
-import { describeIssues, messageOf } from "../core/errors.ts";
+import { messageOf } from "../core/errors.ts";
+import { STEP_BYTES } from "../core/json-reader.ts";
 import type { Limits } from "../core/limits.ts";
+import { paced } from "../core/pace.ts";
+import { encodePaced, isLarge } from "../core/paced-json.ts";
+import { InOrder, parseFrame, parseLargeFrame } from "./frames.ts";
 
 /** The same time that the supervisor waits for its first link. */
 const HELLO_TIMEOUT_MS = 30_000;
@@ -62,6 +59,8 @@ export class Link {
   readonly #socket: WebSocket;
   readonly #hello = deferred<FromGuest<"hello">>();
   readonly #epoch: number;
+  readonly #incoming = new InOrder();
+  readonly #outgoing = new InOrder();
   #greeted = false;
   #reply: Deferred<Response> | undefined;
   #listener: LinkListener | undefined;
@@ -90,11 +89,11 @@ export class Link {
       this.send({ type: "hello", version: LINK_VERSION, epoch, run });
       if (stream.heartbeatMs) this.#startHeartbeat(stream, stream.heartbeatMs);
     });
-    this.#socket.on("message", (data, binary) => this.#receive(data as Buffer, binary));
+    this.#socket.on("message", (data, binary) => this.#incoming.add(() => this.#receive(data as Buffer, binary)));
     this.#socket.on("error", (error: NodeJS.ErrnoException) =>
-      this.#finish(error.message, error.code?.startsWith("WS_ERR") === true),
+      this.#incoming.add(() => this.#finish(error.message, error.code?.startsWith("WS_ERR") === true)),
     );
-    this.#socket.on("close", () => this.#finish("the link closed", false));
+    this.#socket.on("close", () => this.#incoming.add(() => this.#finish("the link closed", false)));
     stream.on("drain", () => this.#listener?.onDrain());
   }
 
@@ -113,8 +112,16 @@ export class Link {
     if (endedBefore) listener.onEnd(endedBefore);
   }
 
-  send(message: HostMessage): void {
-    if (!this.#end) this.#socket.send(JSON.stringify(message));
+  send(message: HostMessage | Uint8Array): void {
+    this.#outgoing.add(() => {
+      if (this.#end) return;
+      if (message instanceof Uint8Array) return this.#socket.send(message);
+      if (!isLarge(message)) return this.#socket.send(JSON.stringify(message));
+      return encodePaced(message).then(
+        (frame) => this.#end || this.#socket.send(frame, { binary: false }),
+        (error: unknown) => this.#finish(`a frame could not be written (${messageOf(error)})`, false),
+      );
+    });
   }
 
   /** Sends a preload or one step of a transfer, and waits for the guest's response. Rejects if the link ends first. */
@@ -122,7 +129,7 @@ export class Link {
     if (this.#end || this.#reply) throw new Error(this.#end?.reason ?? "a transfer is underway");
     this.#reply = deferred();
     const timeout = after(REQUEST_TIMEOUT_MS, () => this.#finish("the guest stalled on a request", true));
-    this.#socket.send(message instanceof Uint8Array ? message : JSON.stringify(message));
+    this.send(message);
     return this.#reply.promise.finally(timeout.cancel);
   }
 
@@ -138,6 +145,7 @@ export class Link {
       unanswered = 0;
     });
     const beat = (): void => {
+      if (this.#socket.isPaused) unanswered = 0;
       if (unanswered++ === MAX_MISSED_HEARTBEATS) {
         this.#finish("the link went silent", false);
         return;
@@ -148,15 +156,29 @@ export class Link {
     this.#nextBeat = after(everyMs, beat);
   }
 
-  #receive(data: Buffer, binary: boolean): void {
+  #receive(data: Buffer, binary: boolean): Promise<void> | undefined {
     if (this.#end || (binary && this.#settle(data))) return;
-    let message: GuestMessage;
     try {
-      message = parseFrame(data, binary);
+      if (binary) throw new Error("not text");
+      if (data.length > STEP_BYTES) return this.#receiveLarge(data);
+      this.#take(parseFrame(data));
     } catch (error) {
-      this.#finish(`the guest sent a bad frame (${messageOf(error)})`, true);
-      return;
+      this.#refuseFrame(error);
     }
+  }
+
+  async #receiveLarge(data: Buffer): Promise<void> {
+    this.#socket.pause(); // Or further frames would pile up here.
+    try {
+      const message = await parseLargeFrame(data);
+      await paced(() => this.#end || this.#take(message));
+    } catch (error) {
+      this.#refuseFrame(error);
+    }
+    this.#socket.resume();
+  }
+
+  #take(message: GuestMessage): void {
     if (!this.#greeted) this.#greet(message);
     else if (message.type !== "receipt" || !this.#settle(message)) this.#deliver(message);
   }
@@ -187,8 +209,12 @@ export class Link {
       if (this.#listener) this.#listener.onMessage(message);
       else this.#unheard.push(message);
     } catch (error) {
-      this.#finish(`the guest sent a bad frame (${messageOf(error)})`, true);
+      this.#refuseFrame(error);
     }
+  }
+
+  #refuseFrame(error: unknown): void {
+    this.#finish(`the guest sent a bad frame (${messageOf(error)})`, true);
   }
 
   #finish(reason: string, guestAtFault: boolean): void {
@@ -200,18 +226,4 @@ export class Link {
     for (const waiting of [this.#hello, this.#reply]) waiting?.reject(new Error(reason));
     this.#listener?.onEnd(this.#end);
   }
-}
-
-/** Its errors quote nothing from the frame, because they are logged. */
-function parseFrame(data: Buffer, binary: boolean): GuestMessage {
-  if (binary) throw new Error("not text");
-  let value: unknown;
-  try {
-    value = JSON.parse(data.toString());
-  } catch {
-    throw new Error("not JSON");
-  }
-  const parsed = guestMessage.safeParse(value);
-  if (parsed.success) return parsed.data;
-  throw new Error(describeIssues(parsed.error.issues.map(({ path, code }) => ({ path, message: code }))));
 }

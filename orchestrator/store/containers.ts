@@ -2,7 +2,7 @@ import { type Kysely, type Selectable, sql } from "kysely";
 import { prepared } from "./prepared.ts";
 import { LeaseLostError, type Replicas } from "./replicas.ts";
 import type { Tables } from "./tables.ts";
-import { type TurnUpdate, writeTurns } from "./turn-rows.ts";
+import { prepareTurns, type TurnUpdate } from "./turn-rows.ts";
 
 /** A fencing token. The epoch rises each time a process takes the container, and older epochs' writes are refused. */
 export interface Fence {
@@ -91,6 +91,7 @@ export class Containers {
   async save(fence: Fence, update: ContainerUpdate): Promise<void> {
     const { results = [], turns } = update;
     if (results.length === 0 && !turns?.current && !turns?.next) return this.#write(this.#db, fence, update);
+    const writeTurns = turns && (await prepareTurns(turns));
     await this.#db.transaction().execute(async (db) => {
       await this.#write(db, fence, update);
       for (const { id, result, expiresAt } of results) {
@@ -98,7 +99,7 @@ export class Containers {
         const insert = db.insertInto("runs").values(row);
         await insert.onConflict((conflict) => conflict.doNothing()).execute();
       }
-      if (turns) await writeTurns(db, turns);
+      await writeTurns?.(db);
     });
   }
 

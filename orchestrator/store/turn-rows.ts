@@ -1,5 +1,8 @@
 import { type Kysely, sql } from "kysely";
 import { parseExactly } from "../../protocol/exact-json.ts";
+import { STEP_BYTES } from "../core/json-reader.ts";
+import { pacedIfLong } from "../core/pace.ts";
+import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 import { prepared } from "./prepared.ts";
 import { LeaseLostError, type Replicas } from "./replicas.ts";
 import type { Tables } from "./tables.ts";
@@ -40,7 +43,7 @@ export class TurnRows {
     const asked = { tenant, key, containerId: containerId ?? "", now: Date.now() };
     const [row] = (await (containerId === undefined ? selectLatest : selectOne)(this.#db, asked)).rows;
     if (!row) return undefined;
-    const [pause, progress] = [row.pause, row.progress].map((json) => parseExactly(json ?? "null") ?? undefined);
+    const [pause, progress] = [await parseColumn(row.pause), await parseColumn(row.progress)];
     return { tenant, key, containerId: row.container_id, pause, digest: row.digest, progress };
   }
 
@@ -78,20 +81,38 @@ export class TurnRows {
   }
 
   /** Saves a turn that has no container. With a container, `Containers.save` writes both in one transaction. */
-  save(update: TurnUpdate): Promise<void> {
-    return writeTurns(this.#db, update);
+  async save(update: TurnUpdate): Promise<void> {
+    await (await prepareTurns(update))(this.#db);
   }
 }
 
-export async function writeTurns(db: Kysely<Tables>, { current, next, expiresAt }: TurnUpdate): Promise<void> {
-  if (current) {
-    const { turn, holder } = current;
-    const values = { ...turn, progress: JSON.stringify(current.progress), holder: holder ?? "", expiresAt };
-    const { numAffectedRows } = await (holder ? setLockedProgress : setProgress)(db, values);
-    if (holder && !numAffectedRows) throw new LeaseLostError();
-  }
-  if (next)
-    await setPause(db, { ...next.turn, pause: JSON.stringify(next.pause), expiresAt: next.expiresAt ?? expiresAt });
+/** Returns the write. A large response takes a while to become JSON, which a transaction should not wait for. */
+export async function prepareTurns({
+  current,
+  next,
+  expiresAt,
+}: TurnUpdate): Promise<(db: Kysely<Tables>) => Promise<void>> {
+  const progress = await stringifyPaced(current?.progress);
+  return async (db) => {
+    if (current) {
+      const { turn, holder } = current;
+      const values = { ...turn, progress, holder: holder ?? "", expiresAt };
+      const { numAffectedRows } = await pacedIfLong(progress.length, () =>
+        (holder ? setLockedProgress : setProgress)(db, values),
+      );
+      if (holder && !numAffectedRows) throw new LeaseLostError();
+    }
+    if (next)
+      await setPause(db, { ...next.turn, pause: JSON.stringify(next.pause), expiresAt: next.expiresAt ?? expiresAt });
+  };
+}
+
+async function parseColumn(json: string | null): Promise<unknown> {
+  if (json === null) return undefined;
+  return (
+    (json.length > STEP_BYTES ? await parsePaced(Buffer.from(json), { parse: parseExactly }) : parseExactly(json)) ??
+    undefined
+  );
 }
 
 const KEY = ["tenant", "key", "container_id"] as const;

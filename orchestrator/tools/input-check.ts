@@ -1,9 +1,11 @@
 // Turns a tool's schema into the check that its input must pass. A JSON Schema is compiled by its first check.
+
 import { Ajv2020, type ErrorObject, type ValidateFunction } from "ajv/dist/2020.js";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { describeIssues } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
+import { jsonPieces } from "../core/json-writer.ts";
 import { type JsonSchema, normalize, subschemasOf } from "./json-schema.ts";
 import { AJV_OPTIONS, checkKeywords, stepsPerByte } from "./keywords.ts";
 import { type Pattern, readPattern } from "./patterns.ts";
@@ -45,8 +47,11 @@ const cache = new LRUCache<string, InputCheck>({ maxSize: CACHED_CHARS, sizeCalc
 
 /** Throws if the schema is too long to be read. */
 export function schemaText(schema: JsonSchema): string {
-  const text = JSON.stringify(schema);
-  if (text.length > MAX_SCHEMA_CHARS) throw new Error(`it is longer than ${MAX_SCHEMA_CHARS} characters`);
+  let text = "";
+  for (const piece of jsonPieces(schema)) {
+    text += piece;
+    if (text.length > MAX_SCHEMA_CHARS) throw new Error(`it is longer than ${MAX_SCHEMA_CHARS} characters`);
+  }
   return text;
 }
 

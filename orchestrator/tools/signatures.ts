@@ -35,7 +35,18 @@ function parameters(schema: JsonSchema, style: Style): string {
   return (style === "plain" ? list : ["*", ...list]).join(", ");
 }
 
-export function signature(alias: string, { description, input, output }: CatalogueTool, style: Style): string {
+/** By tool and style: all of a signature that follows the function's name. */
+const tails = new WeakMap<CatalogueTool, Partial<Record<Style, string>>>();
+
+export function signature(alias: string, tool: CatalogueTool, style: Style): string {
+  const known = tails.get(tool) ?? {};
+  tails.set(tool, known);
+  known[style] ??= tailOf(tool, style).toWellFormed();
+  // A small model that is shown a `def` copies it into its script, with a body of its own.
+  return `${style === "plain" ? "" : "async def "}${alias}${known[style]}`;
+}
+
+function tailOf({ description, input, output }: CatalogueTool, style: Style): string {
   const returns = output && describe(output);
   const aboutText = returns?.type === "str" ? "Returns text." : returns && `Returns JSON: ${returns.type}`;
   const lines = [
@@ -46,10 +57,9 @@ export function signature(alias: string, { description, input, output }: Catalog
     ...(returns?.notes ?? []),
   ];
   const doc = lines.filter(Boolean).join("\n").replaceAll("\n", "\n  ");
-  const call = `${alias}(${parameters(input.schema, style)})`;
-  // A small model that is shown a `def` copies it into its script, with a body of its own.
-  if (style === "plain") return `${call} -> ${returns?.type ?? "Any"}${doc && `\n  ${doc}`}`.toWellFormed();
-  return `async def ${call} -> str:${doc ? `\n  """${doc}"""` : " ..."}`.toWellFormed();
+  const list = `(${parameters(input.schema, style)})`;
+  if (style === "plain") return `${list} -> ${returns?.type ?? "Any"}${doc && `\n  ${doc}`}`;
+  return `${list} -> str:${doc ? `\n  """${doc}"""` : " ..."}`;
 }
 
 /** What the guest must know to call a tool as its plain signature shows it. */

@@ -19,6 +19,13 @@ export function blocksOf({ content }: Message): Block[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : content;
 }
 
+/** Several times faster than `flatMap`, which tells in a long history. */
+export function allBlocks(messages: Message[]): Block[] {
+  const blocks: Block[] = [];
+  for (const message of messages) for (const block of blocksOf(message)) blocks.push(block);
+  return blocks;
+}
+
 export function isServerCall(block: Block): block is ToolUse & { type: "server_tool_use" } {
   return block.type === "server_tool_use" && SERVER_TOOL_NAMES.has(block.name as string);
 }

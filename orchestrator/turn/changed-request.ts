@@ -1,15 +1,26 @@
 // A request may answer the same pause as an earlier one, and yet ask the model something else: it has other text beside
 // its results, say, or another system prompt. The code that has run must not run again, and the reply must be new.
 import type { MessagesRequest } from "../../protocol/messages.ts";
-import { isServerCall, isServerResult } from "./blocks.ts";
-import { digestOf, withoutMarkers } from "./continuation.ts";
+import { paced } from "../core/pace.ts";
+import { digestOf } from "../core/paced-json.ts";
+import { allBlocks, isServerCall, isServerResult, isUpload } from "./blocks.ts";
+import { withoutMarkers } from "./continuation.ts";
+import { toModelHistory } from "./model-history.ts";
 import type { Progress } from "./records.ts";
 import { invalidRequest } from "./refusals.ts";
 
-/** The digest of all in a request that can change the model's reply. */
-export function questionOf(body: MessagesRequest, headers: Record<string, string>): string {
-  const { stream: _stream, container: _container, metadata: _metadata, ...asked } = body;
-  return digestOf([asked, headers["anthropic-beta"]], withoutMarkers);
+/** The digest of all in a request that can change the model's reply. Most continuations never need it. */
+export type Question = () => Promise<string>;
+
+export function questionOf(body: MessagesRequest, headers: Record<string, string>): Question {
+  const { stream: _stream, container: _container, metadata: _metadata, messages, ...settings } = body;
+  const digest = async (): Promise<string> => {
+    const uploads = await paced(() => allBlocks(messages).filter(isUpload));
+    const history = await paced(() => toModelHistory(messages));
+    return digestOf([settings, history, uploads, headers["anthropic-beta"]], withoutMarkers);
+  };
+  let known: Promise<string> | undefined;
+  return () => (known ??= digest());
 }
 
 /** What still holds of a response to another question: the work in the container, and none of the model's last reply. */

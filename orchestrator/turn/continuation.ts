@@ -1,7 +1,18 @@
 // Reads from the client's history which calls are open and which pause it answers. A damaged history is refused. Pure.
-import { createHash } from "node:crypto";
+
+import { hash } from "node:crypto";
 import type { Block, Message, ToolResult, ToolUse } from "../../protocol/messages.ts";
-import { blocksOf, isCallFromCode, isServerCall, isServerResult, isToolResult, isToolUse } from "./blocks.ts";
+import { paced } from "../core/pace.ts";
+import { digestOf, stringifyPaced } from "../core/paced-json.ts";
+import {
+  allBlocks,
+  blocksOf,
+  isCallFromCode,
+  isServerCall,
+  isServerResult,
+  isToolResult,
+  isToolUse,
+} from "./blocks.ts";
 import { invalidRequest } from "./refusals.ts";
 
 export interface OpenWork {
@@ -14,21 +25,27 @@ export interface OpenWork {
 interface Continuation {
   /** Names the pause. `pauseKey` gives the same for the response that ended in it. */
   key: string;
-  /** The digest of the client's results. */
-  digest: string;
+  results: ToolResult[];
   /** The text of the client's result for each call from code, by its id. */
   codeResults: Map<string, { text: string; failed: boolean }>;
-}
-
-export function digestOf(value: unknown, replacer?: (key: string, value: unknown) => unknown): string {
-  return createHash("sha256").update(JSON.stringify(value, replacer)).digest("base64url");
 }
 
 /** Identifies a pause by the calls that await the client or, after `pause_turn`, by the last server call or result. */
 export function pauseKey(response: Block[]): string {
   const awaited = response.filter(isToolUse).map(({ id }) => id);
   const last = response.findLast((block) => isServerCall(block) || isServerResult(block));
-  return digestOf(awaited.length > 0 ? awaited.sort() : [last?.type, last?.id ?? last?.tool_use_id]);
+  const ids = awaited.length > 0 ? awaited.sort() : [last?.type, last?.id ?? last?.tool_use_id];
+  return hash("sha256", JSON.stringify(ids), "base64url");
+}
+
+/** It is stored with the pause, so it must stay the same from one release to the next. */
+export async function digestOfResults({ results, codeResults }: Continuation): Promise<string> {
+  if (results.length === 0) return "";
+  const contents: string[] = [];
+  for (const { tool_use_id: id, content } of results) {
+    contents.push(await paced(() => stringifyPaced([id, codeResults.get(id) ?? content], withoutMarkers)));
+  }
+  return digestOf(contents.sort());
 }
 
 function openCallsIn(blocks: Block[]): ToolUse[] {
@@ -39,7 +56,7 @@ function openCallsIn(blocks: Block[]): ToolUse[] {
 export function readOpenWork(history: Message[]): OpenWork {
   // A turn that only waited for an approval has no content, and sending that back adds nothing.
   const messages = history.filter(({ role, content }) => role !== "assistant" || content.length > 0);
-  const blocks = messages.flatMap(blocksOf);
+  const blocks = allBlocks(messages);
   checkLinks(blocks);
   const openCalls = openCallsIn(blocks);
   const end = messages.findLastIndex(({ role }) => role === "assistant") + 1;
@@ -52,7 +69,7 @@ export function readOpenWork(history: Message[]): OpenWork {
   if (firstOpen && modelSpokeAfter(firstOpen, messages)) throw missingResult(firstOpen);
   const last = response.at(-1);
   if (end === messages.length && last && (firstOpen || isServerResult(last)) && awaited.length === 0) {
-    return { openCalls, continuation: { key: pauseKey(response), digest: "", codeResults: new Map() } };
+    return { openCalls, continuation: { key: pauseKey(response), results: [], codeResults: new Map() } };
   }
   if (!firstOpen) return { openCalls };
   if (awaited.length === 0) throw missingResult(firstOpen);
@@ -69,10 +86,7 @@ export function readOpenWork(history: Message[]): OpenWork {
       { text: textOf(result), failed: !!result.is_error },
     ]),
   );
-  const contents = results.map(({ tool_use_id: id, content }) =>
-    JSON.stringify([id, codeResults.get(id) ?? content], withoutMarkers),
-  );
-  return { openCalls, continuation: { key: pauseKey(response), digest: digestOf(contents.sort()), codeResults } };
+  return { openCalls, continuation: { key: pauseKey(response), results, codeResults } };
 }
 
 function missingResult({ id, name }: ToolUse): Error {

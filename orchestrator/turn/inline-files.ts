@@ -4,6 +4,7 @@ import type { Block, MessagesRequest } from "../../protocol/messages.ts";
 import { CallpenError } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
 import { MIB } from "../core/limits.ts";
+import { paced } from "../core/pace.ts";
 import { type Files, requirePresent } from "../store/files.ts";
 import { blocksOf } from "./blocks.ts";
 import { invalidRequest } from "./refusals.ts";
@@ -16,14 +17,14 @@ export async function inlineFiles(body: MessagesRequest, files: Files, tenant: s
   const namesFile = (block: Block): boolean =>
     (isObject(block.source) && block.source.type === "file") ||
     (Array.isArray(block.content) && block.content.some((inner) => isObject(inner) && namesFile(inner as Block)));
-  if (!body.messages.some((message) => blocksOf(message).some(namesFile))) return body;
+  if (!(await paced(() => body.messages.some((message) => blocksOf(message).some(namesFile))))) return body;
 
   let room = MAX_INLINED_BYTES;
   const inline = async (block: Block): Promise<Block> => {
     if (!isObject(block) || !namesFile(block)) return block;
     if (Array.isArray(block.content)) return { ...block, content: await Promise.all(block.content.map(inline)) };
     const id = String((block.source as Block).file_id);
-    const known = await files.known(tenant, id);
+    const known = await paced(() => files.known(tenant, id));
     if (!known) return block; // Perhaps the upstream's own.
     const file = requirePresent(known, id);
     const isText = file.mimeType.startsWith("text/") || file.mimeType === "application/json";

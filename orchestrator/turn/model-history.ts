@@ -2,6 +2,7 @@
 // It is a pure function of the client's history and the names of its uploads, so it only ever grows at its end.
 import type { Block, Message, ServerResult, ToolUse } from "../../protocol/messages.ts";
 import {
+  allBlocks,
   blocksOf,
   isCallFromCode,
   isCodeCallId,
@@ -21,7 +22,7 @@ export function toModelHistory(
   messages: Message[],
   uploads: ReadonlyMap<string, { name: string }> = new Map(),
 ): Message[] {
-  const blocks = messages.flatMap(blocksOf);
+  const blocks = allBlocks(messages);
   const results = new Map(blocks.filter(isServerResult).map((result) => [result.tool_use_id, result]));
   const fromCode = new Set(blocks.filter(isCallFromCode).map(({ id }) => id));
   const isDropped = (block: Block): boolean => {

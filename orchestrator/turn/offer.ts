@@ -1,8 +1,10 @@
 // Sorts a request's tools into what the model is offered and what its code may call. Pure.
+
 import type { Inventory } from "../../protocol/link.ts";
 import { type MessagesRequest, type RequestTool, SERVER_TOOLS } from "../../protocol/messages.ts";
 import type { Limits } from "../core/limits.ts";
 import { paced } from "../core/pace.ts";
+import { stringifyPaced } from "../core/paced-json.ts";
 import type { Style } from "../core/style.ts";
 import type { Rule } from "../gate/policy.ts";
 import { Catalogue } from "../tools/catalogue.ts";
@@ -150,18 +152,22 @@ export async function catalogueOf(
   let chars = 0;
   for (const [index, tool] of tools.entries()) {
     if (!isClientTool(tool)) continue;
-    const read = await paced(() => clientTool(tool, index));
+    const examples: string[] = [];
+    for (const example of Array.isArray(tool.input_examples) ? tool.input_examples : []) {
+      examples.push(await paced(() => stringifyPaced(example)));
+    }
+    const read = await paced(() => clientTool(tool, index, examples));
     fromClient.push(read);
-    // This also writes the schemas' types, which the catalogue then finds ready.
-    chars += await paced(() => signature(read.name, read, "managed").length);
+    // The catalogue then finds the signature ready.
+    chars += await paced(() => signature(read.name, read, style ?? "managed").length);
     if (chars > MAX_SIGNATURE_CHARS) {
       throw invalidRequest(`tools: their signatures are longer than ${MAX_SIGNATURE_CHARS} characters together.`);
     }
   }
   const clientNames = new Set(tools.map(({ name }) => name));
   const callable = [...hostTools.filter(({ name }) => !clientNames.has(name)), ...fromClient];
-  const source = JSON.stringify(tools.map((tool) => (isClientTool(tool) ? tool : { name: tool.name })));
-  return new Catalogue(callable, { isDenied: (name) => ruleFor(name).action === "deny", source, style });
+  const source = await stringifyPaced(tools.map((tool) => (isClientTool(tool) ? tool : { name: tool.name })));
+  return paced(() => new Catalogue(callable, { isDenied: (name) => ruleFor(name).action === "deny", source, style }));
 }
 
 /** A direct call does not pass the gate, so it must not be a way round a rule or a hook. */

@@ -15,7 +15,7 @@ export interface Pause {
 
 /** A response so far. A retry replays it, and goes on from there. */
 export interface Progress {
-  /** The `questionOf` the request that it answers. Rows of the first release have none, and fit any request. */
+  /** The `questionOf` the request, once the model has been asked. Without one, as in the first release, any request fits. */
   question?: string | undefined;
   messageId: string;
   model: string;

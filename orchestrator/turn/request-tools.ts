@@ -25,8 +25,12 @@ export function asksForCode(tools: RequestTool[]): boolean {
 }
 
 /** A toolset has its callers in nested settings. */
-function mentionsCodeCaller(tool: RequestTool): boolean {
-  return /"allowed_callers":\[[^\]]*"code_execution_/.test(JSON.stringify(tool));
+function mentionsCodeCaller(settings: unknown): boolean {
+  if (typeof settings !== "object" || settings === null) return false;
+  const { allowed_callers: callers } = settings as { allowed_callers?: unknown };
+  if (Array.isArray(callers) && callers.some((each) => typeof each === "string" && each.startsWith("code_execution_")))
+    return true;
+  return (Array.isArray(settings) ? settings : Object.values(settings)).some(mentionsCodeCaller);
 }
 
 /** `isExempt` picks the tools that only the upstream has to accept. */
@@ -59,7 +63,8 @@ export function faultOf(tool: RequestTool): string | undefined {
   return tool.strict && isCodeCallable(tool) ? "strict: not supported on a tool that is called from code" : undefined;
 }
 
-export function clientTool(tool: RequestTool, index: number): CatalogueTool {
+/** `examples` are its `input_examples` as JSON. */
+export function clientTool(tool: RequestTool, index: number, examples: string[] = []): CatalogueTool {
   const reading = <T>(key: string, read: () => T): T => {
     try {
       return read();
@@ -68,8 +73,7 @@ export function clientTool(tool: RequestTool, index: number): CatalogueTool {
     }
   };
   const output = tool.output_schema;
-  const examples = Array.isArray(tool.input_examples) ? tool.input_examples : [];
-  const lines = [tool.description ?? "", ...examples.map((example) => `Example input: ${JSON.stringify(example)}`)];
+  const lines = [tool.description ?? "", ...examples.map((example) => `Example input: ${example}`)];
   return {
     name: tool.name as string,
     description: lines.join("\n"),

@@ -1,23 +1,19 @@
 // One Messages request, checked and sorted. Pure.
-import {
-  type Block,
-  type Message,
-  type MessagesRequest,
-  messagesRequest,
-  type StreamEvent,
-} from "../../protocol/messages.ts";
-import { parseOrThrow } from "../core/errors.ts";
-import { blocksOf, isCallFromCode, isServerCall, isServerResult, isUpload } from "./blocks.ts";
+import type { Block, Message, MessagesRequest, StreamEvent } from "../../protocol/messages.ts";
+import { paced } from "../core/pace.ts";
+import { allBlocks, blocksOf, isCallFromCode, isServerCall, isServerResult, isUpload } from "./blocks.ts";
 import { type OpenWork, readOpenWork } from "./continuation.ts";
 import { toModelHistory } from "./model-history.ts";
 import { type Offer, type OfferContext, readOffer, withoutOutputSchema } from "./offer.ts";
 import { withScriptAsCall } from "./plain/reply.ts";
 import { mayRunScript, toPlainRequest } from "./plain/request.ts";
-import { invalidRequest, ThreadUnsupportedError } from "./refusals.ts";
+import { invalidRequest } from "./refusals.ts";
 import { asksForCode } from "./request-tools.ts";
 import type { Uploads } from "./uploads.ts";
 
 const UNSUPPORTED_BLOCKS = new Set(["tool_addition", "tool_removal"]);
+
+export { parseRequest } from "./parse-request.ts";
 
 export interface CodeRequest extends OpenWork {
   body: MessagesRequest;
@@ -26,12 +22,6 @@ export interface CodeRequest extends OpenWork {
   offer: Offer;
   containerId: string | undefined;
   uploads: Uploads;
-}
-
-export function parseRequest(json: unknown): MessagesRequest {
-  // First, because a request that continues a thread is only a fragment.
-  if ((json as { thread?: unknown } | null)?.thread) throw new ThreadUnsupportedError();
-  return parseOrThrow(messagesRequest, json, "invalid_request");
 }
 
 export function usesCode({ tools, messages }: MessagesRequest): boolean {
@@ -49,14 +39,14 @@ export async function readCodeRequest(
   const skills = container?.skills;
   if (Array.isArray(skills) ? skills.length > 0 : skills) throw invalidRequest("container.skills: not supported.");
   if (body.resumption) throw invalidRequest("resumption: not supported together with code execution.");
-  const unsupported = body.messages.flatMap(blocksOf).find(({ type }) => UNSUPPORTED_BLOCKS.has(type));
+  const unsupported = await paced(() => allBlocks(body.messages).find(({ type }) => UNSUPPORTED_BLOCKS.has(type)));
   if (unsupported) throw invalidRequest(`${unsupported.type} blocks are not supported together with code execution.`);
 
   const offer = await readOffer(body, context);
   if (offer.serverTools.size === 0 && blocksOf(body.messages.at(-1) as Message).some(isUpload)) {
     throw invalidRequest("A container_upload block needs the code execution tool in `tools`.");
   }
-  const openWork = readOpenWork(body.messages);
+  const openWork = await paced(() => readOpenWork(body.messages));
   const containerId = container?.id ?? undefined;
   return { ...openWork, body, offer, containerId, uploads };
 }

@@ -5,7 +5,7 @@ import { seconds } from "../core/limits.ts";
 import { pollUntil, retry } from "../core/retry.ts";
 import type { ContainerHandle } from "../durable/handles.ts";
 import type { TurnKey, TurnRow } from "../store/turn-rows.ts";
-import { workIn } from "./changed-request.ts";
+import { type Question, workIn } from "./changed-request.ts";
 import type { Pause, Progress } from "./records.ts";
 import { invalidRequest } from "./refusals.ts";
 import type { CodeRequest } from "./request.ts";
@@ -20,8 +20,8 @@ export interface RetryKey {
   key: string;
   /** The digest of what no later request with this key may change. */
   digest: string;
-  /** The digest of what the model is asked. A request that changes this gets a new reply. */
-  question: string;
+  /** A request that changes this gets a new reply. */
+  question: Question;
 }
 
 interface Arrival {
@@ -100,7 +100,7 @@ function unlockInBackground({ store, closing }: TurnServices, { turn, holder }: 
 /** Ties the row to the first answer that comes for it. A retry gives the same answer, and any other is refused. */
 async function bind(
   { store, retentionMs }: TurnServices,
-  { continuation }: CodeRequest,
+  { continuation, body }: CodeRequest,
   row: TurnRow,
   { digest, question }: RetryKey,
 ): Promise<TurnRecord> {
@@ -112,13 +112,12 @@ async function bind(
     );
   }
   const earlier = row.progress as Progress | undefined;
-  const isChanged = earlier?.question !== undefined && earlier.question !== question;
-  return {
-    turn: row,
-    pause: row.pause as Pause | undefined,
-    question,
-    progress: isChanged ? workIn(earlier) : earlier,
-  };
+  const record = { turn: row, pause: row.pause as Pause | undefined, question };
+  if (earlier?.question !== undefined && earlier.question !== (await question())) {
+    return { ...record, progress: { ...workIn(earlier), question: await question() } };
+  }
+  // So far only code has run, which it would have done for any model.
+  return { ...record, progress: earlier?.modelCalls === 0 ? { ...earlier, model: body.model } : earlier };
 }
 
 /** Refuses a request before the model is paid for code that could not run. Work that has begun may always go on. */

@@ -5,6 +5,7 @@ import type { ContainerHandle } from "../durable/handles.ts";
 import type { InTurn } from "../observe/events.ts";
 import type { TurnKey } from "../store/turn-rows.ts";
 import { isServerCall, isServerResult } from "./blocks.ts";
+import type { Question } from "./changed-request.ts";
 import { pauseKey } from "./continuation.ts";
 import type { Pause, Progress } from "./records.ts";
 import type { CodeRequest } from "./request.ts";
@@ -25,7 +26,7 @@ const NO_USAGE = {
 export interface TurnRecord {
   turn: TurnKey;
   pause: Pause | undefined;
-  question: string;
+  question: Question;
   /** What this request takes over from the attempts before it. */
   progress: Partial<Progress> | undefined;
   /** The name of this request's lock on the turn, if it needed one. */
@@ -61,7 +62,6 @@ export class TurnState {
     this.#options = options;
     this.container = container;
     this.progress = {
-      question: record?.question,
       messageId: newId("msg"),
       model: request.body.model,
       content: [],

@@ -1,15 +1,17 @@
 // The loop of one request: model, code, model, until the model has answered or the client is needed.
+
 import { randomUUID } from "node:crypto";
 import { addUsage } from "../../protocol/events.ts";
 import type { Block } from "../../protocol/messages.ts";
 import { CallpenError, CancelledError } from "../core/errors.ts";
 import { MAX_BODY_BYTES, MIB } from "../core/limits.ts";
+import { paced } from "../core/pace.ts";
 import { type StoredResult, toStoredResult } from "../durable/checkpoint.ts";
 import type { ContainerHandle } from "../durable/handles.ts";
 import { RunHandle } from "../durable/run-handle.ts";
 import type { ClientAnswer, ClientCall } from "../run/call-table.ts";
 import type { Step } from "../run/run.ts";
-import { blocksOf, isToolUse, newCodeCallId } from "./blocks.ts";
+import { allBlocks, isToolUse, newCodeCallId } from "./blocks.ts";
 import { pauseKey } from "./continuation.ts";
 import { warnOfFencedCode } from "./missed-calls.ts";
 import { callModel } from "./model-call.ts";
@@ -100,14 +102,12 @@ export class Turn {
   }
 
   async #askModel(): Promise<void> {
-    const { request, who, headers, signal } = this.#options;
+    const { request, who, headers, record, signal } = this.#options;
     const response = this.#state.response;
-    const { request: asked, read } = promptFor(request, response.content);
-    const relay = new ReplyRelay(
-      response,
-      request.offer,
-      new Set(asked.messages.flatMap(blocksOf).map(({ id }) => id)),
-    );
+    this.#state.progress.question ??= await record?.question();
+    const { request: asked, read } = await paced(() => promptFor(request, response.content));
+    const usedIds = await paced(() => new Set(allBlocks(asked.messages).map(({ id }) => id)));
+    const relay = new ReplyRelay(response, request.offer, usedIds);
     const mayRetry = this.#clientCannotRetry;
     const blocksBefore = response.content.length;
     const clientTools = request.body.tools ?? [];

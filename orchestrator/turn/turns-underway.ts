@@ -2,16 +2,22 @@ import type { StreamEvent } from "../../protocol/messages.ts";
 import { abortable } from "../core/async.ts";
 import { keepAlive } from "../core/clock.ts";
 import { Broadcast } from "./broadcast.ts";
+import type { Question } from "./changed-request.ts";
 
-/** Two requests with one `id` are about the same pause or idempotency key. With one `digest` they also say the same. */
+/** Two requests with one `id` are about the same pause or idempotency key. The rest is what they say. */
 export interface RequestIdentity {
   id: string;
   digest: string;
+  question: Question;
+}
+
+async function saySame(one: RequestIdentity, other: RequestIdentity): Promise<boolean> {
+  return one.digest === other.digest && (await one.question()) === (await other.question());
 }
 
 /** The turns that this process is working on. A retry that comes early joins the first request, and runs nothing. */
 export class TurnsUnderway {
-  readonly #byId = new Map<string, { broadcast: Broadcast; digest: string; done: Promise<void> }>();
+  readonly #byId = new Map<string, { broadcast: Broadcast; identity: RequestIdentity; done: Promise<void> }>();
   readonly #all = new Set<Promise<void>>();
 
   /** `identity` is absent for a request that cannot be told from a new one. */
@@ -20,13 +26,17 @@ export class TurnsUnderway {
     signal: AbortSignal,
     run: (broadcast: Broadcast) => Promise<void>,
   ): AsyncGenerator<StreamEvent> {
-    let earlier = identity && this.#byId.get(identity.id);
-    // One that is being given up, or that says something else, has to end first.
-    while (identity && earlier && (earlier.broadcast.hasNoListeners.aborted || earlier.digest !== identity.digest)) {
+    for (
+      let earlier = identity && this.#byId.get(identity.id);
+      identity && earlier;
+      earlier = this.#byId.get(identity.id)
+    ) {
+      const isSame = await saySame(earlier.identity, identity);
+      if (this.#byId.get(identity.id) !== earlier) continue;
+      if (isSame && !earlier.broadcast.hasNoListeners.aborted) return yield* earlier.broadcast.listen(signal);
+      // One that is being given up, or that says something else, has to end first.
       await abortable(earlier.done, signal);
-      earlier = this.#byId.get(identity.id);
     }
-    if (earlier) return yield* earlier.broadcast.listen(signal);
 
     const broadcast = new Broadcast();
     const events = broadcast.listen(signal);
@@ -41,7 +51,7 @@ export class TurnsUnderway {
         broadcast.end(outcome);
       });
     this.#all.add(done);
-    if (identity) this.#byId.set(identity.id, { broadcast, digest: identity.digest, done });
+    if (identity) this.#byId.set(identity.id, { broadcast, identity, done });
     yield* events;
   }
 

@@ -1,10 +1,12 @@
 // The way in for Messages requests: passes through what has no code, and gives the rest a turn.
 import type { MessagesRequest, StreamEvent } from "../../protocol/messages.ts";
 import { abortable } from "../core/async.ts";
+import { paced } from "../core/pace.ts";
+import { digestOf } from "../core/paced-json.ts";
 import type { Broadcast } from "./broadcast.ts";
 import { type Caller, upstreamHeaders } from "./caller.ts";
 import { questionOf } from "./changed-request.ts";
-import { digestOf } from "./continuation.ts";
+import { digestOfResults } from "./continuation.ts";
 import { inlineFiles } from "./inline-files.ts";
 import { callModel } from "./model-call.ts";
 import { invalidRequest } from "./refusals.ts";
@@ -43,9 +45,10 @@ export class Turns {
     const { model, files, observer, logger } = this.#services;
     const { who, signal } = caller;
     const body = await inlineFiles(given, files, who.tenant);
-    const isRewritten = this.#usesCode(body);
-    const request = isRewritten ? promptFor(await this.#read(body, caller), []).request : passedThrough(body);
-    observer?.note({ type: "model.count", ...who, request });
+    const isRewritten = await paced(() => this.#usesCode(body));
+    const read = isRewritten && (await this.#read(body, caller));
+    const request = await paced(() => (read ? promptFor(read, []).request : passedThrough(body)));
+    await observer?.note({ type: "model.count", ...who, request });
     await observer?.stored?.();
     return model.countTokens(request, {
       headers: upstreamHeaders(caller),
@@ -64,7 +67,7 @@ export class Turns {
     const { files, store, logger } = this.#services;
     const { who, signal } = caller;
     const body = await inlineFiles(given, files, who.tenant);
-    if (!this.#usesCode(body)) {
+    if (!(await paced(() => this.#usesCode(body)))) {
       const call = { headers: upstreamHeaders(caller), signal, mayRetry: false, logger };
       return callModel(this.#services, who, passedThrough(body), call);
     }
@@ -78,11 +81,8 @@ export class Turns {
       // So that it takes turns with the same request that does name the container.
       request.containerId = (await store.turns.get(who.tenant, request.continuation.key))?.containerId;
     }
-    const key = retryKeyOf(request, caller);
-    const identity = key && {
-      id: JSON.stringify([who.tenant, key.key, request.containerId]),
-      digest: key.digest + key.question,
-    };
+    const key = await retryKeyOf(request, caller);
+    const identity = key && { ...key, id: JSON.stringify([who.tenant, key.key, request.containerId]) };
     return this.#underway.join(identity, signal, (broadcast) => this.#run(request, caller, key, broadcast));
   }
 
@@ -93,7 +93,7 @@ export class Turns {
   async #read(body: MessagesRequest, { who: { tenant }, signal, bodyBytes }: Caller): Promise<CodeRequest> {
     const { files, offerContext } = this.#services;
     const context = await abortable(offerContext(tenant, body.model), signal);
-    const uploads = await findUploads(body.messages, files, tenant);
+    const uploads = await paced(() => findUploads(body.messages, files, tenant));
     return { ...(await readCodeRequest(body, uploads, context)), bodyBytes };
   }
 
@@ -111,12 +111,11 @@ export class Turns {
 }
 
 /** A continuation is known by the pause that it answers, and a first request only by its `Idempotency-Key`. */
-function retryKeyOf({ continuation, body }: CodeRequest, caller: Caller): RetryKey | undefined {
+async function retryKeyOf({ continuation, body }: CodeRequest, caller: Caller): Promise<RetryKey | undefined> {
   const { idempotencyKey } = caller;
-  if (!continuation && idempotencyKey === undefined) return undefined;
-  const { key, digest } = continuation ?? {
-    key: digestOf(["idempotency", idempotencyKey]),
-    digest: digestOf({ ...body, stream: undefined }),
-  };
-  return { key, digest, question: questionOf(body, upstreamHeaders(caller)) };
+  const question = questionOf(body, upstreamHeaders(caller));
+  if (continuation) return { key: continuation.key, digest: await digestOfResults(continuation), question };
+  if (idempotencyKey === undefined) return undefined;
+  const key = await digestOf(["idempotency", idempotencyKey]);
+  return { key, digest: await digestOf({ ...body, stream: undefined }), question };
 }

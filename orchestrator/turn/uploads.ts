@@ -1,8 +1,10 @@
 // The stored files that a request's `container_upload` blocks put in the container.
+
 import type { Message } from "../../protocol/messages.ts";
 import type { InputFile } from "../container/workspace.ts";
 import { CallpenError } from "../core/errors.ts";
 import { nameGiver } from "../core/file-names.ts";
+import { paced } from "../core/pace.ts";
 import { type Files, requirePresent } from "../store/files.ts";
 import { blocksOf, isUpload } from "./blocks.ts";
 
@@ -19,7 +21,7 @@ export async function findUploads(messages: Message[], files: Files, tenant: str
   for (const [at, message] of messages.entries()) {
     for (const { file_id: id } of blocksOf(message).filter(isUpload)) {
       attachments.set(id, (attachments.get(id) ?? 0) + 1);
-      const known = await files.known(tenant, id);
+      const known = await paced(() => files.known(tenant, id));
       const file = known && at < lastReply ? known : requirePresent(known, id);
       const open = async function* () {
         // The reason goes to the model, so it must not have the file's id.

@@ -1,7 +1,9 @@
 import { eventsOfReply } from "../../protocol/events.ts";
 import type { MessagesRequest, Reply, StreamEvent } from "../../protocol/messages.ts";
 import { CallpenError } from "../core/errors.ts";
+import { paced } from "../core/pace.ts";
 import { checkedReply } from "./checked-reply.ts";
+import { withBodyWritten } from "./large-body.ts";
 import { modelInfo, pageOf } from "./model-list.ts";
 import { type UpstreamOptions, withCure, withExtraBody, withOptions } from "./model-options.ts";
 import { withoutOutput } from "./prewarm.ts";
@@ -72,9 +74,11 @@ async function sendMessages<T>(
   given: MessagesRequest,
   call: ModelCall,
 ): Promise<T> {
-  const request = withAcceptedThinking(given);
+  const post = async (body: MessagesRequest, how: ModelCall): Promise<T> =>
+    send(client.messages, name, [body], await withBodyWritten(forPlatform(client, how), body, client));
+  const request = await paced(() => withAcceptedThinking(given));
   try {
-    return await send(client.messages, name, [request], forPlatform(client, call));
+    return await post(request, call);
   } catch (error) {
     const again = withoutStaleThinking(error, request, call);
     if (!again) throw error;
@@ -83,7 +87,7 @@ async function sendMessages<T>(
       "The prompt has changed since the model's earlier thinking in this conversation, so it goes on without that " +
         "thinking. A change of callpen's limits, image, host tools or release does this, as does an edit of the history.",
     );
-    return send(client.messages, name, [again.request], forPlatform(client, again.call));
+    return post(again.request, again.call);
   }
 }
 
@@ -94,15 +98,25 @@ function forPlatform(client: AnthropicClient, call: ModelCall): ModelCall {
   return { ...call, headers: { ...call.headers, "anthropic-version": name } };
 }
 
-async function send<T>(resource: object | undefined, name: string, parameters: unknown[], call: ModelCall): Promise<T> {
+async function send<T>(
+  resource: object | undefined,
+  name: string,
+  parameters: unknown[],
+  call: ModelCall & { body?: string },
+): Promise<T> {
   const method = (resource as Record<string, unknown> | undefined)?.[name];
   if (typeof method !== "function") {
     const message = "The upstream does not offer this route.";
     throw new UpstreamError({ status: 404, error: { type: "not_found_error", message } });
   }
-  const { signal, headers, mayRetry } = call;
+  const { signal, headers, mayRetry, body } = call;
   try {
-    return await method.call(resource, ...parameters, { signal, headers, ...(!mayRetry && { maxRetries: 0 }) });
+    return await method.call(resource, ...parameters, {
+      signal,
+      headers,
+      ...(body && { body }),
+      ...(!mayRetry && { maxRetries: 0 }),
+    });
   } catch (error) {
     signal.throwIfAborted();
     throw fromSdkError(error);

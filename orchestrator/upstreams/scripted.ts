@@ -4,6 +4,7 @@ import type { Block, Message, MessagesRequest } from "../../protocol/messages.ts
 import { messageOf, parseOrThrow } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import { isObject } from "../core/json.ts";
+import { writePaced } from "../core/paced-json.ts";
 import { plainOutputIn } from "../core/style.ts";
 import { type ModelInfo, modelInfo } from "./model-list.ts";
 import { standInFault, Upstream, UpstreamError } from "./upstream.ts";
@@ -82,10 +83,14 @@ export function scriptedUpstream(steps: readonly ScriptedStep[]): Upstream {
         model: request.model,
         content,
         stop_reason: content.some(({ type }) => type === "tool_use") ? "tool_use" : "end_turn",
-        usage: { input_tokens: inputTokens(request), output_tokens: estimateTokens(content), server_tool_use: null },
+        usage: {
+          input_tokens: await inputTokens(request),
+          output_tokens: await estimateTokens(content),
+          server_tool_use: null,
+        },
       });
     },
-    countTokens: async (request) => ({ input_tokens: inputTokens(request) }),
+    countTokens: async (request) => ({ input_tokens: await inputTokens(request) }),
     listModels: async () => ({
       data: [modelNamed("scripted")],
       has_more: false,
@@ -112,12 +117,14 @@ function outputIn(message: Message | undefined): string {
   return parts.map((part) => (isObject(part) ? (part.text ?? "") : part)).join("\n");
 }
 
-function inputTokens({ system, tools, messages }: MessagesRequest): number {
+function inputTokens({ system, tools, messages }: MessagesRequest): Promise<number> {
   return estimateTokens([system, tools, messages]);
 }
 
-function estimateTokens(value: unknown): number {
-  return Math.ceil(JSON.stringify(value).length / CHARS_PER_TOKEN);
+async function estimateTokens(value: unknown): Promise<number> {
+  let chars = 0;
+  await writePaced(value, ({ length }) => (chars += length));
+  return Math.ceil(chars / CHARS_PER_TOKEN);
 }
 
 function modelNamed(id: string): ModelInfo {

@@ -1,5 +1,8 @@
 // The HTTP API on top of an engine and a store. It is loaded on demand, so that `pen.run` alone never pays for it.
+
+import type { RequestTool } from "../../protocol/messages.ts";
 import { CallpenError } from "../core/errors.ts";
+import { parsePaced } from "../core/paced-json.ts";
 import { Registry } from "../durable/registry.ts";
 import { type AppOptions, createApp, type Handler } from "../gateway/app.ts";
 import { Store } from "../store/store.ts";
@@ -63,7 +66,8 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
     pool,
     controls,
     lingers: server !== undefined,
-    catalogueOf: (tenant, source) => catalogueOf(JSON.parse(source ?? "[]"), rulesOf(tenant)),
+    catalogueOf: async (tenant, source) =>
+      catalogueOf((await parsePaced(Buffer.from(source ?? "[]"))) as RequestTool[], rulesOf(tenant)),
   });
   const turns = new Turns({ ...shared, model, registry, hasCode, offerContext });
 

@@ -14,7 +14,7 @@ export function noteCall(observer: Observer, tool: string, { known = true, callI
   const ending = known
     ? { status: "answered", result: "é", error: undefined }
     : { status: "refused", result: undefined, error: `No tool named ${tool}` };
-  observer.note({ type: "call.start", ...call, known, input: {} });
+  observer.note({ type: "call.start", ...call, known, inputJson: "{}" });
   observer.note({ type: "call.end", ...call, ...ending, durationMs: 1500 });
 }
 

@@ -69,7 +69,7 @@ test("failures are marked as errors, and a call that is left open ends with its 
   startTurn();
   startRun();
   noteCall(observer, "any text", { known: false });
-  observer.note({ type: "call.start", ...RUN, callId: 2, tool: "slow", known: true, input: {} });
+  observer.note({ type: "call.start", ...RUN, callId: 2, tool: "slow", known: true, inputJson: "{}" });
   noteRunEnd(observer, "sandbox_lost");
   noteModelCall(observer, "m", undefined);
   endTurn();

@@ -76,8 +76,8 @@ describe("a handler's result", () => {
     ],
     ["a typed array of numbers", Float32Array.of(0.5), "[0.5]"],
     ["an Error", [new RangeError("no")], '[{"name":"RangeError","message":"no"}]'],
-  ])("that is %s loses nothing", (_name, result, text) => {
-    expect(resultText(result)).toBe(text);
+  ])("that is %s loses nothing", async (_name, result, text) => {
+    expect(await resultText(result)).toBe(text);
   });
 
   test.each([
@@ -86,11 +86,11 @@ describe("a handler's result", () => {
     ["Response", new Response("a")],
     ["ReadableStream", new Blob(["a"]).stream()],
     ["generator", (function* () {})()],
-  ])("that holds a %s is an error, not {}", (kind, value) => {
-    expect(() => resultText({ value })).toThrow(`cannot carry the ${kind} `);
+  ])("that holds a %s is an error, not {}", async (kind, value) => {
+    await expect(resultText({ value })).rejects.toThrow(`cannot carry the ${kind} `);
   });
 
-  test("with a number that JSON lacks is an error, not null", () => {
-    expect(() => resultText({ mean: Number.NaN })).toThrow("JSON has no NaN");
+  test("with a number that JSON lacks is an error, not null", async () => {
+    await expect(resultText({ mean: Number.NaN })).rejects.toThrow("JSON has no NaN");
   });
 });

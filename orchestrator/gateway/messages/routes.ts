@@ -4,11 +4,11 @@ import { foldEvents } from "../../../protocol/events.ts";
 import type { StreamEvent } from "../../../protocol/messages.ts";
 import type { Caller } from "../../turn/caller.ts";
 import { parseRequest } from "../../turn/request.ts";
-import { readJson } from "../body.ts";
+import { jsonResponse, readJson } from "../body.ts";
 import { callerOf, type Door } from "../door.ts";
 import type { Env } from "../env.ts";
 import { envelope } from "../errors.ts";
-import { namedFrame } from "../sse.ts";
+import { largeNamedFrame, namedFrame } from "../sse.ts";
 
 export function messagesRoutes(door: Door): Hono<Env> {
   const { turns } = door.services;
@@ -16,18 +16,18 @@ export function messagesRoutes(door: Door): Hono<Env> {
 
   routes.post("/", async (c) => {
     const { json, bodyBytes } = await readJson(c.req.raw);
-    const body = parseRequest(json);
+    const body = await parseRequest(json);
     const respond = (caller: Caller): AsyncIterable<StreamEvent> => turns.respond(body, { ...caller, bodyBytes });
-    if (!body.stream) return c.json(await foldEvents(door.run(c, respond)));
+    if (!body.stream) return jsonResponse(c, await foldEvents(door.run(c, respond)));
     return door.stream(c, respond, {
-      event: namedFrame,
+      event: largeNamedFrame,
       ping: namedFrame({ type: "ping" }),
       failure: (failed) => namedFrame(envelope(failed, c.get("requestId"))),
     });
   });
 
   routes.post("/count_tokens", async (c) =>
-    c.json(await turns.countTokens(parseRequest((await readJson(c.req.raw)).json), callerOf(c))),
+    c.json(await turns.countTokens(await parseRequest((await readJson(c.req.raw)).json), callerOf(c))),
   );
   return routes;
 }

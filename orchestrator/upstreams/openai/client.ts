@@ -1,7 +1,9 @@
 // Requests through a client of the `openai` package. It drops two things that we need, so we watch for them on the way:
 // an error's body unless that has a field `error`, and how a stream ended.
+
 import { onAbort } from "../../core/async.ts";
 import { isObject } from "../../core/json.ts";
+import { withBodyWritten } from "../large-body.ts";
 import { fromSdkError } from "../sdk-errors.ts";
 import type { ModelCall } from "../upstream.ts";
 import { DONE } from "./chunk.ts";
@@ -38,7 +40,7 @@ export async function* chunksFrom(client: OpenAIClient, body: ChatRequest, call:
   const thisCall = new AbortController();
   const stopListening = onAbort(call.signal, () => thisCall.abort());
   try {
-    const options = optionsFor({ ...call, signal: thisCall.signal });
+    const options = await withBodyWritten(optionsFor({ ...call, signal: thisCall.signal }), body, client);
     const pending = client.chat.completions.create(body as never, options as never);
     const response = (pending as { asResponse?(): Promise<Response> }).asResponse?.();
     const [tail, chunks] = await Promise.all([response?.then(watchTail), pending as Promise<AsyncIterable<unknown>>]);

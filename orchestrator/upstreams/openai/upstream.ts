@@ -1,6 +1,8 @@
 import { z } from "zod";
 import type { MessagesRequest, StreamEvent } from "../../../protocol/messages.ts";
 import { CallpenError } from "../../core/errors.ts";
+import { paced } from "../../core/pace.ts";
+import { jsonBytes } from "../../core/paced-json.ts";
 import { checkedReply } from "../checked-reply.ts";
 import { type ModelInfo, modelInfo, pageOf } from "../model-list.ts";
 import { type UpstreamOptions, withCure, withExtraBody, withOptions } from "../model-options.ts";
@@ -31,7 +33,11 @@ export function openaiUpstream(client: OpenAIClient, options: UpstreamOptions = 
   const learned = new Map<string, Amendment[]>();
 
   async function* reply(request: MessagesRequest, call: ModelCall): AsyncGenerator<StreamEvent> {
-    const streamed = { ...chatRequestOf(request), stream: true, stream_options: { include_usage: true } };
+    const streamed = {
+      ...(await paced(() => chatRequestOf(request))),
+      stream: true,
+      stream_options: { include_usage: true },
+    };
     const body = withExtraBody(streamed, call);
     const chunks = firstAccepted(client, new Attempts(body, call.extraBody ?? {}, learned), call);
     try {
@@ -44,7 +50,10 @@ export function openaiUpstream(client: OpenAIClient, options: UpstreamOptions = 
   const upstream = new Upstream({
     stream: (request, call) =>
       request.max_tokens === 0 ? withoutOutput(reply({ ...request, max_tokens: 1 }, call)) : reply(request, call),
-    countTokens: async (request) => ({ input_tokens: estimateTokens(chatRequestOf(request)), estimated: true }),
+    countTokens: async (request) => ({
+      input_tokens: await estimateTokens(await paced(() => chatRequestOf(request))),
+      estimated: true,
+    }),
     listModels: async (query, call) => pageOf(await modelsOf(client, call), query),
     // Looks the model up in the list, since vLLM and llama.cpp have no route for one model.
     async describeModel(id, call) {
@@ -89,9 +98,10 @@ async function modelsOf(client: OpenAIClient, call: ModelCall): Promise<ModelInf
   }));
 }
 
-function estimateTokens({ messages, tools = [] }: ChatRequest): number {
+async function estimateTokens({ messages, tools = [] }: ChatRequest): Promise<number> {
   const parts = messages.flatMap(({ content }) => (typeof content === "string" ? [] : content));
-  const images = parts.filter(({ type }) => type === "image_url").length;
-  const text = JSON.stringify([tools, messages], (key, value) => (key === "image_url" ? undefined : value));
-  return Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN) + images * TOKENS_PER_IMAGE;
+  const images = parts.filter(({ type }) => type === "image_url");
+  // A replacer is not asked about a large value, so it could not leave out an image.
+  const [all, ofImages] = [await jsonBytes([tools, messages]), await jsonBytes(images)];
+  return Math.ceil((all - ofImages) / BYTES_PER_TOKEN) + images.length * TOKENS_PER_IMAGE;
 }
