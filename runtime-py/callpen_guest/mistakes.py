@@ -5,9 +5,15 @@ import inspect
 import os
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import islice
 from traceback import walk_tb
 from types import CoroutineType
 from typing import Any
+
+# As in `calls = [(name, {"fee": charge(name)}) for name in names]`.
+_DEEPEST_LOOK = 3
+# By id, since the code's own classes may do anything when they are compared.
+_COLLECTIONS = {id(kind) for kind in (list, tuple, dict, set)}
 
 
 class UnawaitedCalls:
@@ -25,13 +31,31 @@ class UnawaitedCalls:
     def report(self) -> None:
         # Python shows a warning once for each line number, and every cell's lines start at 1.
         self._namespace.pop("__warningregistry__", None)
-        with suppress(MemoryError, OSError):
-            coroutines = [each for each in gc.get_objects() if type(each) is CoroutineType]
-            unstarted = {each for each in coroutines if inspect.getcoroutinestate(each) == inspect.CORO_CREATED}
+        with suppress(MemoryError, OSError, RuntimeError):  # A thread may change a dict meanwhile.
+            self._reported = set(filter(_is_unstarted, self._reported))
+            # The search of all objects takes long with a large library or much data, so it needs a reason.
+            if not any(self._shows_new_call(value, _DEEPEST_LOOK) for value in list(self._namespace.values())):
+                return
+            unstarted = set(filter(_is_unstarted, gc.get_objects()))
             names = {each.__qualname__ for each in unstarted - self._reported}
             self._reported = unstarted
             for name in sorted(names & self._namespace.keys()):
                 os.write(2, f"RuntimeWarning: coroutine '{name}' was never awaited\n".encode())
+
+    def _shows_new_call(self, value: Any, depth: int) -> bool:
+        """Looks only at the two ends of a collection: a loop leaves all of its calls, or its last ones."""
+        kind = type(value)
+        if kind is CoroutineType:
+            return _is_unstarted(value) and value not in self._reported
+        if depth == 0 or id(kind) not in _COLLECTIONS:
+            return False
+        members = value.values() if kind is dict else value
+        ends = [*islice(members, 2), *(() if kind is set else islice(reversed(members), 1))]
+        return any(self._shows_new_call(each, depth - 1) for each in ends)
+
+
+def _is_unstarted(value: object) -> bool:
+    return type(value) is CoroutineType and inspect.getcoroutinestate(value) == inspect.CORO_CREATED
 
 
 def explain_hidden_tools(error: BaseException, tools: Collection[str], namespace: dict[str, Any]) -> list[str]:

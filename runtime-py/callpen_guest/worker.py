@@ -97,7 +97,7 @@ def _preload(modules: list[str]) -> Message:
         except BaseException as error:
             return {"error": readable(f"importing {name} raised {type(error).__name__}: {error}")[:500]}
     _flush([])
-    gc.freeze()  # Each cell ends with a search of all objects, which need not include these.
+    gc.freeze()  # Neither the collector nor a search for open files need look at these.
     return {}
 
 

@@ -9,6 +9,7 @@ const run = sharedContainer({ tools: [tool("charge", () => "paid"), tool("total"
 test.each([
   ["in a variable", "r = charge()", "charge"],
   ["in a list", "r = [{1: charge()}, charge()]", "charge"],
+  ["at the end of a long list", "r = [0] * 999 + [(1, charge())]", "charge"],
   ["of the code's own function", "async def pay(): await charge()\nr = pay()", "pay"],
 ])("a call without await %s is reported by its own run, and not by the one that mends it", async (_, code, name) => {
   expect(await run(code)).toMatchObject({
