@@ -16,6 +16,7 @@ const NAMES = [
   "abilities",
   "paused-memory",
   "many-runs",
+  "many-results",
   "large-file",
   "tokens",
 ];

@@ -1,5 +1,5 @@
 // What Linux says of processes.
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { Unmeasurable } from "./unmeasurable.mjs";
 
 function field(path, name) {
@@ -20,6 +20,14 @@ export const descriptorsOf = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 export const availableMb = () => megabytes(field("/proc/meminfo", "MemAvailable"));
 /** A page that several processes share is divided among them. */
 export const pssMb = (pid) => megabytes(field(`/proc/${pid}/smaps_rollup`, "Pss"));
+
+/** How far its resident memory rises during `work`, by the kernel's high-water mark. */
+export async function peakGrowthMb(pid, work) {
+  writeFileSync(`/proc/${pid}/clear_refs`, "5"); // Resets the mark.
+  const before = field(`/proc/${pid}/status`, "VmRSS");
+  await work();
+  return megabytes(field(`/proc/${pid}/status`, "VmHWM") - before);
+}
 
 export function descendantsOf(roots) {
   const children = new Map();
