@@ -1,10 +1,12 @@
 // The settings of a pen, parsed once.
+
 import type { Tracer } from "@opentelemetry/api";
 import { z } from "zod";
 import { type Limits, limitsSchema } from "./core/limits.ts";
 import { type Logger, silentLogger } from "./core/logger.ts";
 import { type Style, styleSchema } from "./core/style.ts";
 import { type Hooks, hooksSchema, type PolicyRule, policySchema } from "./gate/policy.ts";
+import type { Observer } from "./observe/events.ts";
 import { type SandboxOptions, sandboxSchema } from "./sandbox/options.ts";
 import type { Tool } from "./tools/define.ts";
 import { Upstream } from "./upstreams/upstream.ts";
@@ -64,4 +66,8 @@ export interface ModelSettings {
   code?: boolean | undefined;
 }
 
-export type PenSettings = z.output<typeof penSchema> & { settingsOf?(model: string): ModelSettings | undefined };
+export type PenSettings = z.output<typeof penSchema> & {
+  settingsOf?(model: string): ModelSettings | undefined;
+  /** @internal For the audit log of a command. */
+  observer?: Observer | undefined;
+};

@@ -76,7 +76,7 @@ async function configFor(flags: EvalFlags): Promise<Config> {
     throw invalid("--tools and --mcp go with --tasks FILE. The built-in tasks have tools.");
   warnOfUnused(config, isBuiltIn ? "eval" : "eval --tasks");
   if (!isBuiltIn) return config;
-  return { ...config, tools: undefined, mcpServers: {}, policy: undefined, hooks: undefined };
+  return { ...config, audit: undefined, tools: undefined, mcpServers: {}, policy: undefined, hooks: undefined };
 }
 
 /** Without the key and the timeout, which a user may have to change in order to go on, or what eval overrides. */

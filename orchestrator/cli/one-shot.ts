@@ -8,6 +8,7 @@ import type { Config } from "./config-file.ts";
 import { openHostTools } from "./host-tools.ts";
 import { upstreamFrom } from "./model-settings.ts";
 import { penSettings } from "./settings.ts";
+import { withAudit } from "./with-audit.ts";
 
 export interface AskedModelFlags {
   model?: string;
@@ -36,11 +37,13 @@ export async function withPen(
   try {
     const tools = hostTools.tools.map(defineTool).map(watch);
     const settings = await penSettings({ ...config, sandbox: { ...config.sandbox, warm: 0 } }, { upstream, tools });
-    const pen = await openPen(settings);
-    // Only for a person, so that a program that reads standard error gets the script's own.
-    if (process.stderr.isTTY) console.error(`callpen: ${pen.sandbox.description}`);
-    for (const warning of pen.sandbox.warnings) console.error(`callpen: warning: ${warning}`);
-    return await untilSignalled((signal) => work(pen, signal, tools)).finally(() => pen.close());
+    return await withAudit(config, async (observer) => {
+      const pen = await openPen({ ...settings, observer });
+      // Only for a person, so that a program that reads standard error gets the script's own.
+      if (process.stderr.isTTY) console.error(`callpen: ${pen.sandbox.description}`);
+      for (const warning of pen.sandbox.warnings) console.error(`callpen: warning: ${warning}`);
+      return untilSignalled((signal) => work(pen, signal, tools)).finally(() => pen.close());
+    });
   } finally {
     await hostTools.close();
   }

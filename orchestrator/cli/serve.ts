@@ -43,9 +43,9 @@ export async function serve(flags: ServeFlags): Promise<number> {
     const access = await openAccess(storage, dataDirOf(flags, config), config);
     const warn = (message: string): void => settings.logger.warn({}, message);
     const replay = flags.checkTools ? "serve --replay --check-tools" : "serve --replay";
-    warnOfUnused(config, flags.replay === undefined ? "serve" : replay, warn);
+    const stored = { storage: flags.storage ?? config.storage, dataDir: flags.dataDir ?? config.dataDir };
+    warnOfUnused({ ...config, ...stored }, flags.replay === undefined ? "serve" : replay, warn);
     if (!settings.upstream) warn("no model is named (--upstream), so only /mcp can run code");
-    if (!storage.onDisk && (flags.dataDir ?? config.dataDir)) warn("with storage: memory, nothing is kept in dataDir");
     await checkExposure(address, access, settings);
     const server = await openServer(settings, { ...storage, access, audit: config.audit });
     opened.resolve(server);

@@ -13,16 +13,17 @@ const WITH_MODEL: Use[] = ["ask", "eval", "eval --tasks", "serve"];
 const WITH_OWN_TOOLS: Use[] = ["run", "ask", "mcp", "eval --tasks", "serve"];
 const WITH_API: Use[] = [...WITH_MODEL, ...REPLAY];
 const ALL: Use[] = [...WITH_API, "run", "mcp"];
+const WITH_AUDIT: Use[] = [...GATEWAY, "run", "ask", "mcp"];
 
 /** Who reads each setting. The type makes a new key of the config file need a row. */
-const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox"}.${string}`, Use[]> = {
+const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox" | "models"}.${string}`, Use[]> = {
   version: ALL,
   port: GATEWAY,
   host: GATEWAY,
   tls: GATEWAY,
   keys: GATEWAY,
   quotas: GATEWAY,
-  audit: GATEWAY,
+  audit: WITH_AUDIT,
   traces: GATEWAY,
   dataDir: GATEWAY,
   storage: GATEWAY,
@@ -31,6 +32,10 @@ const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox"}.${s
   script: WITH_MODEL,
   upstreams: WITH_MODEL,
   models: WITH_API,
+  "models.*.style": [...GATEWAY, "ask"],
+  "models.*.code": [...GATEWAY, "ask"],
+  "models.*.maxTokens": WITH_MODEL,
+  "models.*.extraBody": WITH_MODEL,
   serverTools: WITH_API,
   style: [...GATEWAY, "run", "ask", "mcp"],
   code: GATEWAY,
@@ -45,6 +50,7 @@ const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox"}.${s
   "limits.idleMs": ALL.filter((use) => use !== "mcp"),
   "limits.approvalPauseMs": WITH_API,
   "limits.fileLifetimeMs": WITH_API,
+  "limits.conversationMs": GATEWAY,
   "limits.storageMb": GATEWAY,
   "limits.leaseMs": GATEWAY,
 };
@@ -52,10 +58,12 @@ const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox"}.${s
 /** Throws where going on would call the user's tools without the record that the config asks for. */
 export function warnOfUnused(config: Config, use: Use, warn = warnOnStderr): void {
   const defaults = configSchema(".").parse({});
-  const isSet = (path: string): boolean => !isDeepStrictEqual(valueAt(config, path), valueAt(defaults, path));
-  const unused = Object.entries(READERS).flatMap(([path, uses]) => (!uses.includes(use) && isSet(path) ? path : []));
+  const isSet = (path: string): boolean => !isDeepStrictEqual(valuesAt(config, path), valuesAt(defaults, path));
+  const readers: Record<string, Use[]> = { ...READERS, ...readersGiven(config) };
+  const unread = Object.entries(readers).flatMap(([path, uses]) => (!uses.includes(use) && isSet(path) ? path : []));
+  const unused = unread.filter((path) => !unread.some((section) => path.startsWith(`${section}.`)));
   if (unused.includes("audit") && WITH_OWN_TOOLS.includes(use)) {
-    const cure = "Use `callpen serve`, or a config without audit.";
+    const cure = "Use a config without audit.";
     throw new CallpenError("invalid_option", `audit: \`callpen ${use}\` keeps no audit log of its calls. ${cure}`);
   }
   if (unused.length > 0) warn(`\`callpen ${use}\` does not use these settings: ${unused.join(", ")}.`);
@@ -65,6 +73,23 @@ function warnOnStderr(message: string): void {
   console.error(`callpen: warning: ${message}`);
 }
 
-function valueAt(config: Config, path: string): unknown {
-  return path.split(".").reduce<unknown>((value, key) => (value as Record<string, unknown>)[key], config) ?? undefined;
+/** The rows that depend on another setting. */
+function readersGiven({ audit, storage, sandbox }: Config): Record<string, Use[]> {
+  const isInMemory = storage === "memory";
+  return {
+    ...(audit && { dataDir: WITH_AUDIT, storage: WITH_AUDIT }),
+    ...(isInMemory
+      ? { dataDir: [], "limits.storageMb": [] }
+      : { "limits.memoryStorageMb": ALL.filter((use) => !GATEWAY.includes(use)) }),
+    ...(!["auto", "docker"].includes(sandbox.backend) && { "sandbox.allowUnenforcedLimits": [] }),
+  };
+}
+
+/** A `*` in the path stands for every key. */
+function valuesAt(config: Config, path: string): unknown[] {
+  const inside = (values: unknown[], key: string): unknown[] =>
+    values.flatMap((value) =>
+      key === "*" ? Object.values(value as object) : ((value as Record<string, unknown>)[key] ?? []),
+    );
+  return path.split(".").reduce(inside, [config]);
 }

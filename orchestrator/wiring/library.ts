@@ -20,9 +20,9 @@ export interface Library extends Pick<Engine, "sandbox" | "catalogue"> {
 }
 
 export async function openLibrary(settings: PenSettings): Promise<Library> {
-  const { limits, logger } = settings;
+  const { limits, logger, observer } = settings;
   const accounts = new Accounts();
-  const engine = await openEngine(settings, { accounts, blobs: Blobs.inMemory(limits, accounts) });
+  const engine = await openEngine(settings, { accounts, observer, blobs: Blobs.inMemory(limits, accounts) });
   const { pool, controls, blobs, sandbox, catalogue } = engine;
   const account = accounts.of(DEFAULT_TENANT);
   const containers = new Set<Container>();

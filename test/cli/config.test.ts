@@ -2,7 +2,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { configFrom } from "../../orchestrator/cli/settings.ts";
 import { warnOfUnused } from "../../orchestrator/cli/unused-settings.ts";
-import { folderWith, refusalOfCommand } from "./program.ts";
+import { Store } from "../../orchestrator/store/store.ts";
+import { ADD_TOOL, callpen, folderWith, refusalOfCommand, SANDBOX } from "./program.ts";
 
 test("paths are relative to the file, and each flag overrides only its own key", async () => {
   const folder = folderWith({
@@ -68,10 +69,46 @@ test.each([
   expect([await warningsFor(use, settings), await warningsFor(use, { upstreams: null })]).toEqual([expected, []]);
 });
 
-test.each([["mcp"], ["run", "c.json"], ["ask", "Why?"], ["eval", "--tasks", "tasks.yaml"]])(
-  "%s refuses to call tools without the audit log that its config asks for",
-  async (...args) => {
-    const refusal = await refusalOfCommand(folderWith({ "c.json": { audit: {} } }), [...args, "--config", "c.json"]);
-    expect(refusal).toContain("keeps no audit log");
-  },
-);
+test.each([
+  ["eval", { models: { m: { upstream: "u", style: "plain", maxTokens: 9 } } }, "models.*.style."],
+  ["run", { models: { m: { upstream: "u", style: "plain" } } }, "models."],
+  ["serve --replay", { models: { m: { upstream: "u", style: "plain", maxTokens: 9 } } }, "models.*.maxTokens."],
+  ["run", { audit: {}, dataDir: "d", port: 1 }, "port."],
+  [
+    "serve",
+    { storage: "memory", dataDir: "d", limits: { storageMb: 1, memoryStorageMb: 1 } },
+    "dataDir, limits.storageMb.",
+  ],
+  ["serve", { limits: { storageMb: 1, memoryStorageMb: 1 } }, "limits.memoryStorageMb."],
+  ["ask", { sandbox: { backend: "bubblewrap", allowUnenforcedLimits: true } }, "sandbox.allowUnenforcedLimits."],
+])("%s with %j names what it does not use", async (use, settings, expected) => {
+  expect(await warningsFor(use, settings)).toEqual([expected]);
+});
+
+test.each([
+  [["eval", "--tasks", "tasks.yaml"], { audit: {} }, "keeps no audit log"],
+  [["run", "c.json"], { audit: {}, storage: "memory" }, "no audit log with storage: memory"],
+])("%j refuses to call tools without the audit log that its config asks for", async (args, config, reason) => {
+  expect(await refusalOfCommand(folderWith({ "c.json": config }), [...args, "--config", "c.json"])).toContain(reason);
+});
+
+test("run adds its calls to the audit log of the data folder", async () => {
+  const config = { audit: { content: true }, dataDir: "data", tools: "tools.mjs" };
+  const cwd = folderWith({ "c.json": config, "tools.mjs": ADD_TOOL });
+  const ran = await callpen(cwd, ["run", "-", "--config", "c.json", ...SANDBOX], {
+    input: "print(await add(a=1, b=2))",
+  });
+  expect(ran).toMatchObject({ code: 0, stdout: "3\n", stderr: expect.not.stringContaining("does not use") });
+  const store = await Store.open(join(cwd, "data/callpen.db"));
+  const records = [];
+  for await (const line of store.audit.lines()) records.push(JSON.parse(line));
+  await store.close();
+  expect(records.map(({ event }) => event)).toEqual([
+    "run.start",
+    "call.start",
+    "call.decision",
+    "call.end",
+    "run.end",
+  ]);
+  expect(records[3].result.text).toBe("3");
+});

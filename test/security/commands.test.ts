@@ -65,8 +65,9 @@ test("over TLS, an operator makes a key, approves a call, revokes the key and ch
   writeFileSync(join(cwd, "saved"), `\uFEFF${exported.stdout.replaceAll("\n", "\r\n")}\r\n`);
   writeFileSync(join(cwd, "forged"), exported.stdout.replace('"approved"', '"rejected"'));
   const [saved, forged] = await Promise.all(
-    ["saved", "forged"].map((file) => callpen(cwd, ["audit", "verify", "--file", file])),
+    ["saved", "forged"].map((file) => callpen(cwd, ["audit", "verify", "--file", file, "--data-dir", "."])),
   );
+  expect(saved.stderr).toContain("only --file is checked");
   expect([saved.stdout, forged.code, forged.stdout]).toEqual([
     verified.stdout,
     1,

@@ -25,6 +25,9 @@ export function exportAudit(flags: FolderFlags & { after?: string }): Promise<nu
 
 export async function verifyAudit(flags: FolderFlags & { file?: string; head?: string }): Promise<number> {
   const anchor = flags.head === undefined ? undefined : parseHead(flags.head);
+  if (flags.file && (flags.dataDir ?? flags.config)) {
+    console.error("callpen: warning: only --file is checked, and not the data folder of --data-dir or --config.");
+  }
   const { head, fault } = await (flags.file
     ? verifyFile(flags.file, anchor)
     : withStore(flags, ({ audit }) => verifyChain(withProgress(audit.lines()), anchor)));

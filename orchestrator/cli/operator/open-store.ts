@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { userInfo } from "node:os";
 import { CallpenError } from "../../core/errors.ts";
 import { Store } from "../../store/store.ts";
-import { loadConfig } from "../config-file.ts";
+import { type Config, loadConfig } from "../config-file.ts";
 import { databaseIn, databaseUrlFromEnv, dataDirOf, isInMemory, openStore } from "../storage.ts";
 
 export interface FolderFlags {
@@ -11,13 +11,21 @@ export interface FolderFlags {
   config?: string;
 }
 
-/** Only `keys create` may make a folder: for any other command a new one means that the wrong one was named. */
 export async function withStore<T>(
   flags: FolderFlags,
   work: (store: Store) => Promise<T>,
   mayCreate = false,
 ): Promise<T> {
-  const config = await loadConfig(flags.config);
+  return withStoreOf(await loadConfig(flags.config), flags, work, mayCreate);
+}
+
+/** Only a command that adds to the store may make a folder: for any other a new one means that the wrong one was named. */
+export async function withStoreOf<T>(
+  config: Config,
+  flags: FolderFlags,
+  work: (store: Store) => Promise<T>,
+  mayCreate: boolean,
+): Promise<T> {
   const databaseUrl = databaseUrlFromEnv();
   if (isInMemory({ databaseUrl }, config)) {
     const instead = "List keys under `keys` in the config, and approve calls through the inspector or the admin API.";
