@@ -43,6 +43,10 @@ export function configSchema(folder: string) {
     version: z.unknown().optional(),
     port: port.optional(),
     host: z.string().min(1).optional(),
+    publicUrl: z
+      .url({ protocol: /^https?$/ })
+      .regex(/^[^\s?#@()<>]+$/, "must have no query, fragment, user, spaces or brackets")
+      .optional(),
     tls: z.strictObject({ cert: path, key: path }).optional(),
     keys: configuredKeys.optional(),
     quotas: section(quotasSchema),

@@ -43,6 +43,12 @@ export class HandedOverError extends CallpenError {
 /** The reason of a request whose client no longer wants the work, where it might otherwise come back for it. */
 export class CancelledError extends Error {}
 
+export class ContainerNotFoundError extends CallpenError {
+  constructor() {
+    super("not_found", "Container not found. The provided container has expired or does not exist.");
+  }
+}
+
 export function messageOf(error: unknown): string {
   if (error instanceof Error) return error.message;
   const message = (error as { message?: unknown } | null)?.message;

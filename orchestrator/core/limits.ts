@@ -35,6 +35,8 @@ export const limitsSchema = z.strictObject({
   fileBytes: positive.default(500 * MIB),
   filesPerRun: positive.max(1000).default(100),
   fileLifetimeMs: positive.max(3650 * DAY).default(30 * DAY),
+  /** Long enough to come back to a chat after a weekend. */
+  fileLinkMs: positive.max(3650 * DAY).default(7 * DAY),
   /** From a conversation's last turn. It is as long as OpenAI keeps a response. */
   conversationMs: positive.max(3650 * DAY).default(30 * DAY),
   /** For stored files, conversations and idle workspaces together: on disk, and where they are kept in memory. */

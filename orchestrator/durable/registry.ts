@@ -1,5 +1,5 @@
 import { abortable, eachAtOnce } from "../core/async.ts";
-import { CallpenError } from "../core/errors.ts";
+import { CallpenError, ContainerNotFoundError } from "../core/errors.ts";
 import { seconds } from "../core/limits.ts";
 import { type Accounts, QuotaError } from "../core/quotas.ts";
 import { pollUntil } from "../core/retry.ts";
@@ -80,7 +80,7 @@ export class Registry {
       const problem = `Another gateway has been busy with this container for ${seconds(queueMs)} s (limits.queueMs).`;
       throw new CallpenError("at_capacity", problem);
     }
-    throw new CallpenError("not_found", "Container not found. The provided container has expired or does not exist.");
+    throw new ContainerNotFoundError();
   }
 
   /** Throws unless the tenant may have one more sandbox, once an idle one of its own has made way. */

@@ -9,6 +9,7 @@ import type { Observer } from "../observe/events.ts";
 import type { Model, ModelCall } from "../upstreams/upstream.ts";
 import type { Access } from "./access.ts";
 import { callerOf, Door, type DoorServices } from "./door.ts";
+import { download } from "./download.ts";
 import type { Env } from "./env.ts";
 import { errorResponse, failure, failureOf, idHeaders, refuse } from "./errors.ts";
 import { filesRoutes } from "./files.ts";
@@ -18,12 +19,12 @@ import { messagesRoutes } from "./messages/routes.ts";
 /** What needs a tenant's key, and counts against its quota of requests. */
 const TENANT_PATHS = ["/v1/*", "/mcp"];
 
-export interface AppOptions extends DoorServices, McpServices {
+export interface AppOptions extends Omit<DoorServices, "publicUrl">, McpServices {
   model: Model;
   accounts: Accounts;
   observer: Observer | undefined;
   /** Under `serve`. In process the SDK calls with its default URL and any key, so nothing is checked. */
-  server: { access: Access; routes: Hono<Env> } | undefined;
+  server: { access: Access; routes: Hono<Env>; publicUrl: string | undefined } | undefined;
   /** Rejects with the reason if requests cannot be served. */
   checkReady(): Promise<void>;
 }
@@ -33,7 +34,7 @@ export type Handler = (request: Request) => Promise<Response>;
 export function createApp(options: AppOptions): Handler {
   const { model, files, limits, logger, accounts, observer, server, closing, checkReady } = options;
   const app = new Hono<Env>();
-  const door = new Door(options);
+  const door = new Door({ ...options, publicUrl: server?.publicUrl });
 
   app.use(async (c, next) => {
     const requestId = newId("req");
@@ -64,6 +65,8 @@ export function createApp(options: AppOptions): Handler {
   }
 
   app.route("/v1/messages", messagesRoutes(door));
+  app.post("/v1/chat/completions", async (c) => (await import("./chat/door.ts")).completeChat(c, door));
+  app.get("/download", (c) => download(c, door.services));
   app.get("/v1/models", async (c) => {
     const { beta: _beta, ...query } = c.req.query();
     const page = await model.listModels(query, modelCallOf(c, logger));

@@ -8,7 +8,7 @@ import { MAX_BODY_BYTES } from "../core/limits.ts";
 import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 
 /** Room for the deepest input that the gate lets code send, inside a history. */
-const MAX_DEPTH = 200;
+export const MAX_DEPTH = 200;
 
 const BYTE_ORDER_MARK = Buffer.from("\uFEFF");
 

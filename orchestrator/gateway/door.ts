@@ -19,6 +19,8 @@ export interface DoorServices {
   conversations: Conversations;
   limits: Limits;
   logger: Logger;
+  /** Where browsers reach the gateway, if that is not where its clients do. */
+  publicUrl: string | undefined;
   /** Aborts when the pen closes. */
   closing: AbortSignal;
 }

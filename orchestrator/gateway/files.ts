@@ -5,6 +5,7 @@ import { CallpenError, parseOrThrow } from "../core/errors.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Files, StoredFile } from "../store/files.ts";
 import type { Env } from "./env.ts";
+import { sendFile } from "./send-file.ts";
 import { receiveUpload } from "./upload.ts";
 
 /** The managed service allows an hour to 90 days. We drop the minimum, which would only make expiry hard to test. */
@@ -73,15 +74,7 @@ export function filesRoutes(files: Files, limits: Limits): Hono<Env> {
         `File ${file.id} was uploaded; only files that code made can be downloaded.`,
       );
     }
-    const name = encodeURIComponent(file.name).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
-    return c.body(ReadableStream.from(await files.open(file)), 200, {
-      "content-type": file.mimeType,
-      "content-length": `${file.size}`,
-      // Code wrote these bytes, so no browser may take them for a page of ours.
-      "content-disposition": `attachment; filename*=UTF-8''${name}`,
-      "content-security-policy": "sandbox",
-      "x-content-type-options": "nosniff",
-    });
+    return sendFile(c, files, file);
   });
 
   routes.delete("/:id", async (c) => {

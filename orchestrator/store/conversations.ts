@@ -2,6 +2,7 @@
 // adds to its parent, so n turns cost n.
 import { type Kysely, type Selectable, sql } from "kysely";
 import { parseExactly } from "../../protocol/exact-json.ts";
+import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 import type { Blobs } from "./blobs.ts";
 import { prepared } from "./prepared.ts";
 import type { Tables } from "./tables.ts";
@@ -49,7 +50,7 @@ export class Conversations {
 
   /** Does nothing if the id is taken, as it is when a retry gets the reply of its first attempt. */
   async add(tenant: string, { id, key, parent, content, lastsMs }: NewEntry): Promise<void> {
-    const json = JSON.stringify(content);
+    const json = await stringifyPaced(content);
     const now = Date.now();
     const growth = { bytes: Buffer.byteLength(json) + ROW_BYTES, expiresAt: now + lastsMs };
     const grow = async (conversationId: string) => (await addBytes(this.#db, { conversationId, ...growth })).rows[0];
@@ -75,17 +76,21 @@ export class Conversations {
   /** An entry and its ancestors, oldest first. It is empty if any of them is gone. */
   async path<Content>(tenant: string, id: string): Promise<Entry<Content>[]> {
     const { rows } = await selectPath(this.#db, { tenant, id, now: Date.now() });
-    return rows[0]?.parent_id === null ? rows.map((row) => entryOf(row)) : [];
+    const entries: Entry<Content>[] = [];
+    if (rows[0]?.parent_id === null) for (const row of rows) entries.push(await entryOf(row));
+    return entries;
   }
 
-  /** Succeeds for one caller only, on any replica, until `unclaim`. */
-  async claim(tenant: string, id: string): Promise<boolean> {
-    const update = this.#entry(tenant, id).set({ claimed: 1 }).where("claimed", "=", 0);
+  /** Succeeds for one claimant only, on any replica, until `unclaim`. */
+  async claim(tenant: string, id: string, claimant: string): Promise<boolean> {
+    const update = this.#entry(tenant, id)
+      .set({ claimed_by: claimant })
+      .where((where) => where("claimed_by", "is", null).or("claimed_by", "=", claimant));
     return (await update.executeTakeFirstOrThrow()).numUpdatedRows > 0;
   }
 
   async unclaim(tenant: string, id: string): Promise<void> {
-    await this.#entry(tenant, id).set({ claimed: 0 }).execute();
+    await this.#entry(tenant, id).set({ claimed_by: null }).execute();
   }
 
   /** Returns whether there was such an entry. */
@@ -137,8 +142,9 @@ const COLUMNS = ["entries.id", "entries.conversation_id", "entries.parent_id", "
 type Row = Pick<Selectable<Tables["entries"]>, "id" | "conversation_id" | "parent_id" | "content">;
 type Lookup = { tenant: string; now: number };
 
-function entryOf<Content>({ id, conversation_id, parent_id, content }: Row): Entry<Content> {
-  return { id, conversationId: conversation_id, parentId: parent_id, content: parseExactly(content) as Content };
+async function entryOf<Content>({ id, conversation_id, parent_id, content: json }: Row): Promise<Entry<Content>> {
+  const content = (await parsePaced(Buffer.from(json), { parse: parseExactly })) as Content;
+  return { id, conversationId: conversation_id, parentId: parent_id, content };
 }
 
 function unexpired(db: Kysely<Tables>, { tenant, now }: Lookup) {
@@ -192,7 +198,6 @@ const insertEntry = prepared((db, { tenant, id, key, conversationId, parentId, n
       key,
       conversation_id: conversationId,
       parent_id: parentId,
-      claimed: 0,
       created_at: now,
       content: json,
     })

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import type { Kysely, Selectable } from "kysely";
 import mime from "mime";
 import type { Chunks } from "../core/async.ts";
@@ -5,6 +6,7 @@ import { CallpenError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import type { Blobs, StoredBlob } from "./blobs.ts";
 import { DatabaseDownError } from "./database.ts";
+import { hashOfKey } from "./keys.ts";
 import type { Tables } from "./tables.ts";
 
 /** A conversation names its uploads to the model for as long as it goes on, so a name outlives its file by this. */
@@ -95,6 +97,21 @@ export class Files {
 
   async present(tenant: string, id: string): Promise<StoredFile> {
     return requirePresent(await this.known(tenant, id), id);
+  }
+
+  /** Returns a token that opens this one file. Only its hash is stored. */
+  async share(tenant: string, { id }: StoredFile, lastsMs: number): Promise<string> {
+    const token = randomBytes(32).toString("base64url");
+    const row = { hash: hashOfKey(token), tenant, file_id: id, expires_at: Date.now() + lastsMs };
+    await this.#db.insertInto("file_links").values(row).execute();
+    return token;
+  }
+
+  async shared(token: string): Promise<StoredFile | undefined> {
+    const links = this.#db.selectFrom("file_links").selectAll().where("expires_at", ">", Date.now());
+    const link = await links.where("hash", "=", hashOfKey(token)).executeTakeFirst();
+    const file = link && (await this.known(link.tenant, link.file_id));
+    return file?.state === "present" ? file : undefined;
   }
 
   async open({ id, blobId }: StoredFile): Promise<Chunks> {

@@ -162,7 +162,7 @@ const MIGRATIONS: Migration[] = [
       .addColumn("key", "text")
       .addColumn("conversation_id", "text", (column) => column.notNull())
       .addColumn("parent_id", "text")
-      .addColumn("claimed", "integer", (column) => column.notNull())
+      .addColumn("claimed_by", "text")
       .addColumn("created_at", "bigint", (column) => column.notNull())
       .addColumn("content", "text", (column) => column.notNull())
       .addPrimaryKeyConstraint("entries_id", ["tenant", "id"])

@@ -67,7 +67,7 @@ export interface Tables {
     key: string | null;
     conversation_id: string;
     parent_id: string | null;
-    claimed: number;
+    claimed_by: string | null;
     created_at: number;
     /** JSON, in a form that its door defines. */
     content: string;

@@ -7,10 +7,12 @@ import type { Broadcast } from "./broadcast.ts";
 import { type Caller, upstreamHeaders } from "./caller.ts";
 import { questionOf } from "./changed-request.ts";
 import { digestOfResults } from "./continuation.ts";
+import { impliesCode } from "./implied-code.ts";
 import { inlineFiles } from "./inline-files.ts";
 import { callModel } from "./model-call.ts";
 import { invalidRequest } from "./refusals.ts";
 import { type CodeRequest, passedThrough, promptFor, readCodeRequest, usesCode } from "./request.ts";
+import { asksForCode } from "./request-tools.ts";
 import { type RetryKey, reserve } from "./reservation.ts";
 import type { TurnServices } from "./services.ts";
 import { Turn } from "./turn.ts";
@@ -57,6 +59,13 @@ export class Turns {
       isRewritten,
       logger,
     });
+  }
+
+  /** Whether the model could run code in its reply to this request. */
+  async offersCode(body: MessagesRequest, tenant: string): Promise<boolean> {
+    const { hasCode, offerContext } = this.#services;
+    if (asksForCode(body.tools ?? [])) return true;
+    return hasCode(body.model) && impliesCode(body, (await offerContext(tenant, body.model)).style);
   }
 
   settled(): Promise<void> {

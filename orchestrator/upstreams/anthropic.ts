@@ -11,6 +11,9 @@ import { fromSdkError } from "./sdk-errors.ts";
 import { withAcceptedThinking, withoutStaleThinking } from "./thinking.ts";
 import { type ModelCall, type ModelPage, Upstream, UpstreamError } from "./upstream.ts";
 
+/** This API needs `max_tokens`, and the clients of OpenAI's APIs seldom send one. */
+const DEFAULT_MAX_TOKENS = 8192;
+
 type Method = (...parameters: never[]) => unknown;
 
 /** Typed by its shape, so that any version of the SDK fits, and so do its Bedrock and Vertex clients. */
@@ -43,7 +46,8 @@ export function anthropicUpstream(client: AnthropicClient, options: UpstreamOpti
   return withOptions(upstream, options);
 }
 
-async function* reply(client: AnthropicClient, request: MessagesRequest, call: ModelCall): AsyncGenerator<StreamEvent> {
+async function* reply(client: AnthropicClient, asked: MessagesRequest, call: ModelCall): AsyncGenerator<StreamEvent> {
+  const request = { ...asked, max_tokens: asked.max_tokens ?? DEFAULT_MAX_TOKENS };
   const body = withExtraBody({ ...request, stream: true }, call);
   try {
     yield* checkedReply(await sendMessages(client, "create", body, call), request, call.logger);

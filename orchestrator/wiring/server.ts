@@ -25,6 +25,7 @@ export interface ServerOptions extends Pick<EngineOptions, "accounts" | "blobs" 
   onDisk: boolean;
   /** Whether the data folder has just turned out to be a copy. */
   isCopy?: boolean | undefined;
+  publicUrl?: string | undefined;
   audit?: { content: boolean } | undefined;
 }
 
@@ -55,7 +56,8 @@ export async function openServer(settings: PenSettings, options: ServerOptions):
     observer: allOf([onDisk ? auditTo(store.audit, audit, logger) : undefined, history, metrics]),
   });
   const { pool } = engine;
-  const api = await openApi(engine, store, { access, routes: adminRoutes({ access, history, approvals, metrics }) });
+  const routes = adminRoutes({ access, history, approvals, metrics });
+  const api = await openApi(engine, store, { access, routes, publicUrl: options.publicUrl });
   const stopSweeps = startSweeps({ store, pool, registry: api.registry, limits, logger });
 
   async function shutDown(handOver: boolean): Promise<void> {

@@ -35,12 +35,15 @@ describe.for(databases(lazyCluster()))("conversations in $name", ({ create }) =>
     ]);
     expect((await conversations.find("acme", "twins")).sort()).toEqual(["b", "c"]);
     expect([await path("b", "other"), await conversations.find("other", "twins")]).toEqual([[], []]);
-    expect([await conversations.claim("other", "a"), await conversations.delete("other", "a")]).toEqual([false, false]);
+    expect([await conversations.claim("other", "a", "1"), await conversations.delete("other", "a")]).toEqual([
+      false,
+      false,
+    ]);
 
-    const claims = await Promise.all([1, 2, 3].map(() => conversations.claim("acme", "a")));
+    const claims = await Promise.all([1, 2, 3].map((name) => conversations.claim("acme", "a", `${name}`)));
     expect(claims.filter(Boolean)).toHaveLength(1);
     await conversations.unclaim("acme", "a");
-    expect(await conversations.claim("acme", "a")).toBe(true);
+    expect(await conversations.claim("acme", "a", "4")).toBe(true);
 
     expect(await conversations.delete("acme", "a")).toBe(true);
     expect([await path("b"), (await conversations.get("acme", "b")).content]).toEqual([[], "b"]);

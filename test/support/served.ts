@@ -21,12 +21,18 @@ export async function served({
   audit,
   port = 0,
   atEnd = onTestFinished,
+  publicUrl,
   ...options
 } = {}) {
   const sandbox = { ...defaultBackend.sandbox, warm: 0 };
   const settings = penSchema.parse({ upstream: scriptedUpstream(script), sandbox, ...options });
   const stored = await openStorage({ dataDir, storage, databaseUrl }, { quotas, audit }, settings.limits);
-  const server = await openServer(settings, { ...stored, access: new Access(stored.store.keys, keys), audit });
+  const server = await openServer(settings, {
+    ...stored,
+    access: new Access(stored.store.keys, keys),
+    audit,
+    publicUrl,
+  });
   const { url, close: stopListening } = await listen(server.handle, port);
   const close = () => server.close().finally(stopListening);
   const handOver = () => server.handOver().finally(stopListening);

@@ -22,6 +22,16 @@ console.log(content.at(-1).text);`;
 
 const CLIENT = 'const client = new Anthropic({ apiKey: "unused", fetch: pen.fetch });';
 
+/** For a client of `callpen serve` that has the tool `query_database`. */
+async function totalsSales(text: string, ...flags: string[]) {
+  const code = 'print(sum(row["sales"] for row in json.loads(await query_database(sql="select 1"))))';
+  const folder = folderWith({ "script.json": [{ code }, { text: "{{output}}" }] });
+  const { url } = await startServe(folder, ["--script", "script.json", ...SANDBOX, ...flags]);
+  const given = "export const query = () => [{ sales: 40 }, { sales: 2 }];";
+  const output = await outputOf(text.replace("http://127.0.0.1:8787", url), { given, env: { CALLPEN_KEY: "any" } });
+  expect(output).toBe("42");
+}
+
 export const PROGRAMS: Checks = {
   async "README.md#as-a-library js"(text) {
     expect(await outputOf(text)).toBe(/\/\/ (\d+)/.exec(text)[1]);
@@ -43,14 +53,8 @@ export const PROGRAMS: Checks = {
     expect((await pen.run(text)).stderr).toContain(commentsIn(text));
   },
 
-  async "docs/compatibility.md#compatibility-with-the-managed-service js"(text) {
-    const code = 'print(sum(row["sales"] for row in json.loads(await query_database(sql="select 1"))))';
-    const folder = folderWith({ "script.json": [{ code }, { text: "{{output}}" }] });
-    const { url } = await startServe(folder, ["--script", "script.json", ...SANDBOX]);
-    const given = "export const query = () => [{ sales: 40 }, { sales: 2 }];";
-    const output = await outputOf(text.replace("http://127.0.0.1:8787", url), { given, env: { CALLPEN_KEY: "any" } });
-    expect(output).toBe("42");
-  },
+  "docs/compatibility.md#compatibility-with-the-managed-service js": (text) => totalsSales(text),
+  "docs/chat.md#from-a-program js": (text) => totalsSales(text, "--code"),
 
   async "docs/controls.md#hooks js"(text) {
     const folder = folderWith({

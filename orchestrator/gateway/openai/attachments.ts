@@ -1,0 +1,81 @@
+// Puts a user's images and files where the model can use them: in the sandbox if it has code, and else in the prompt.
+import { isUtf8 } from "node:buffer";
+import { createHash } from "node:crypto";
+import { Readable } from "node:stream";
+import mime from "mime";
+import type { Block, Message, MessagesRequest } from "../../../protocol/messages.ts";
+import { CallpenError } from "../../core/errors.ts";
+import { idFrom } from "../../core/ids.ts";
+import { invalidRequest } from "../../turn/refusals.ts";
+import type { DoorServices } from "../door.ts";
+
+type Source = { type: "base64"; media_type: string; data: string } | { type: "file"; file_id: string };
+type Attachment = Block & { source: Source; title?: string };
+
+function isAttachment(block: Block): block is Attachment {
+  return ["image", "document"].includes(block.type) && ["base64", "file"].includes((block.source as Block).type);
+}
+
+export async function withAttachments(
+  services: DoorServices,
+  request: MessagesRequest,
+  tenant: string,
+): Promise<MessagesRequest> {
+  const hasAttachment = ({ content }: Message): boolean => Array.isArray(content) && content.some(isAttachment);
+  if (!request.messages.some(hasAttachment)) return request;
+  const hasCode = await services.turns.offersCode(request, tenant);
+  const messages: Message[] = [];
+  for (const message of request.messages) {
+    if (!hasAttachment(message)) {
+      messages.push(message);
+      continue;
+    }
+    const content: Block[] = [];
+    for (const block of message.content as Block[]) {
+      if (!isAttachment(block)) content.push(block);
+      else if (!hasCode) content.push(forPrompt(block));
+      else content.push(...(block.type === "image" ? [block] : []), await asUpload(services, tenant, block));
+    }
+    messages.push({ ...message, content });
+  }
+  return { ...request, messages };
+}
+
+function forPrompt(block: Attachment): Block {
+  const { source, title } = block;
+  if (block.type === "image" || source.type === "file" || source.media_type === "application/pdf") return block;
+  if (source.media_type.startsWith("image/")) return { type: "image", source };
+  const bytes = Buffer.from(source.data, "base64");
+  if (isUtf8(bytes)) return { ...block, source: { type: "text", media_type: "text/plain", data: `${bytes}` } };
+  throw invalidRequest(
+    `The file ${title ?? ""} is ${source.media_type}, which only a model with \`code: true\` can read.`,
+  );
+}
+
+/** A client sends an attachment again with every later request, so its id comes from its content. */
+async function asUpload({ files, limits }: DoorServices, tenant: string, block: Attachment): Promise<Block> {
+  const { source, type } = block;
+  if (source.type === "file") return { type: "container_upload", file_id: source.file_id };
+  const name = block.title ?? `${type}.${mime.getExtension(source.media_type) ?? "bin"}`;
+  const digest = createHash("sha256").update(source.data).digest("hex");
+  // The id of a file that has expired or been deleted stays taken.
+  for (let attempt = 0; ; attempt++) {
+    const id = idFrom("file", JSON.stringify([tenant, name, digest, attempt]));
+    const known = await files.known(tenant, id);
+    if (known && known.state !== "present") continue;
+    if (!known) {
+      const bytes = Buffer.from(source.data, "base64");
+      if (bytes.length > limits.fileBytes) {
+        throw new CallpenError("too_large", `${name} is larger than ${limits.fileBytes} bytes (limits.fileBytes).`);
+      }
+      const file = { id, name, mimeType: source.media_type, downloadable: false, lastsMs: limits.fileLifetimeMs };
+      await files
+        .add(tenant, file, await files.blobs.write(Readable.from([bytes]), { tenant }))
+        .catch(async (error) => {
+          // Another request may have stored the same attachment meanwhile.
+          if (!(await files.known(tenant, id))) throw error;
+        });
+    }
+    return { type: "container_upload", file_id: id };
+  }
+}

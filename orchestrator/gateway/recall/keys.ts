@@ -1,0 +1,63 @@
+// A reply is known again by what the client sends back of it, and of the conversation before it. Pure.
+// Keys are stored, so a change here makes every kept conversation unknown.
+import type { Block, Message } from "../../../protocol/messages.ts";
+import { digestOf } from "../../core/paced-json.ts";
+import { blocksOf, isCallFromCode, isToolResult, isToolUse } from "../../turn/blocks.ts";
+import { withoutMarkers } from "../../turn/continuation.ts";
+
+/** Open WebUI puts retrieved text before the newest question, up to this tag, and leaves it out in later requests. */
+const END_OF_RETRIEVED = "</context>";
+/** No model writes more, and taking the spaces out of more would hold up the event loop. */
+const LONGEST_REPLY_CHARS = 1024 * 1024;
+
+/**
+ * Reads a history from its start. The system prompt is no part of a key, since clients put the time in it. Nor are
+ * earlier tool calls and their results, since some clients drop them once the model has answered.
+ */
+export class KeyChain {
+  readonly #scope: string;
+  #history: string;
+
+  /** `scope` names the user or the chat, where the client does. */
+  constructor(scope: string) {
+    this.#scope = scope;
+    this.#history = scope;
+  }
+
+  /** Returns the message's key, if it is a reply. */
+  async add(message: Message): Promise<string | undefined> {
+    const blocks = blocksOf(message);
+    if (message.role !== "assistant") {
+      const said = blocks.filter((block) => !isToolResult(block)).map(asAsked);
+      if (said.length > 0) this.#history = await digestOf([this.#history, said], withoutMarkers);
+      return undefined;
+    }
+    const key = await this.keyOf(blocks);
+    if (!blocks.some(isToolUse)) this.#history = key;
+    return key;
+  }
+
+  /** The key of a reply that comes next. */
+  keyOf(blocks: Block[]): Promise<string> {
+    const calls = blocks.filter(isToolUse);
+    const ids = calls.map(({ id }) => id).sort();
+    // We made these ids, so they are unique, and a pause is found whatever the client has done to the rest.
+    if (calls.some(isCallFromCode)) return digestOf(["pause", this.#scope, ids]);
+    return digestOf(["reply", this.#history, ids.length > 0 ? ids : fingerprintOf(blocks)]);
+  }
+}
+
+/** A retry that gets the same reply again makes the same entry. */
+export function entryIdOf(messageId: string, key: string): string {
+  return `reply:${messageId}:${key}`;
+}
+
+/** Clients trim a text, and join its parts in their own ways, so white space does not count. */
+function fingerprintOf(blocks: Block[]): string {
+  const text = blocks.flatMap(({ type, text }) => (type === "text" ? String(text) : [])).join("");
+  return text.length > LONGEST_REPLY_CHARS ? text : text.replace(/\s+/g, "");
+}
+
+function asAsked(block: Block): unknown {
+  return block.type === "text" ? String(block.text).split(END_OF_RETRIEVED).at(-1)?.trim() : block;
+}

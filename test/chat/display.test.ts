@@ -1,0 +1,124 @@
+// What a person in a chat is shown, and the files that go each way.
+import { toFile } from "@anthropic-ai/sdk";
+import { expect, test } from "vitest";
+import { scriptedUpstream } from "../../orchestrator/testing/index.ts";
+import { approvalsAt, sharedGateway } from "../doors/gateways.ts";
+import { skipAhead } from "../store/databases.ts";
+import { testPen } from "../support/backends.ts";
+import { recordLogs } from "../support/logs.ts";
+import { tool } from "../support/tools.ts";
+import { clientAt, obedientModel, Talk } from "./talk.ts";
+
+const PUBLIC_URL = "https://callpen.example/prefix";
+const DAY = 86_400_000;
+
+const model = obedientModel();
+const { logger, lines } = recordLogs();
+const gateway = sharedGateway(() => ({
+  upstream: model.upstream,
+  code: true,
+  tools: [tool("pay", () => "paid")],
+  policy: [{ tool: "pay", action: "ask" }],
+  limits: { approvalPauseMs: 1 },
+  publicUrl: PUBLIC_URL,
+  logger,
+}));
+
+async function talk(fields = {}) {
+  const { url, keyFor } = await gateway();
+  const key = await keyFor("acme");
+  return { url, files: key.client.files, chat: new Talk(clientAt(url, { apiKey: key.secret }), fields) };
+}
+
+test("a wait for approval is shown at once, after the code, and the stream goes on to the answer", async () => {
+  const { url, chat } = await talk();
+  const approvals = approvalsAt(url, (await (await gateway()).keyFor(undefined, true)).secret);
+  const messages = [{ role: "user", content: "run print(await pay())" }];
+  const shown = { content: "", reasoning_content: "", status: [] };
+  for await (const { choices, event } of await chat.client.chat.completions.create({
+    model: "m",
+    messages,
+    stream: true,
+  })) {
+    for (const field of ["content", "reasoning_content"]) shown[field] += choices[0].delta[field] ?? "";
+    if (event) shown.status.push(event.data.done);
+    if (event?.data.done === false) await approvals.decide("approve");
+  }
+  expect(shown).toEqual({
+    content: "paid\n",
+    reasoning_content: expect.stringMatching(
+      /^Running Python:\n\n```python\nprint\(await pay\(\)\)\n```\n\nWaiting for approval.*is over.\n\nOutput:\n\n```text\npaid\n```/s,
+    ),
+    status: [false, true],
+  });
+});
+
+test("attachments reach the sandbox, and are stored once however often they are sent", async () => {
+  const { chat, files } = await talk();
+  const { id: file_id } = await files.upload({ file: await toFile(Buffer.from("three"), "c.txt") });
+  const attached = [
+    { type: "image_url", image_url: { url: `data:image/png;base64,${btoa("one")}` } },
+    { type: "file", file: { filename: "../b.xlsx", file_data: `data:application/zip;base64,${btoa("two")}` } },
+    { type: "file", file: { file_id } },
+  ];
+  const read = "run import os\nprint({n: open('inputs/' + n).read() for n in sorted(os.listdir('inputs'))})";
+  const listing = "{'.._b.xlsx': 'two', 'c.txt': 'three', 'image.png': 'one'}";
+  expect(await chat.say([...attached, { type: "text", text: read }])).toBe(listing);
+  expect(model.requests.at(-1).messages[0].content[0].type).toBe("image");
+  expect(await chat.say(read)).toBe(listing);
+  expect((await files.list()).data).toHaveLength(3);
+});
+
+test("a link opens one file without a key until it expires, and reaches neither the log nor the model", async () => {
+  const { url, chat } = await talk();
+  const write = "run x = 1\nfor name in ['a](b).png', 'page.svg']: open('outputs/' + name, 'w').write(name)";
+  const text = await chat.say(write);
+  const [image, page] = text.match(/https:\S+(?=\))/g);
+  expect(text).toBe(`[files handed to the user: 2]\n\n![a\\]\\(b\\).png](${image})\n\n[page.svg](${page})`);
+  const open = (link) => fetch(link.replace(PUBLIC_URL, url));
+  const [shown, saved] = [await open(image), await open(page)];
+  expect([await shown.text(), await saved.text()]).toEqual(["a](b).png", "page.svg"]);
+  expect([shown, saved].map(({ headers }) => headers.get("content-disposition").split(";")[0])).toEqual([
+    "inline",
+    "attachment",
+  ]);
+  expect(saved.headers.get("content-security-policy")).toBe("sandbox");
+  expect((await open(image.slice(0, -1))).status).toBe(404);
+
+  expect(await chat.say("run print(x)")).toBe("1");
+  await chat.fork(2, { user: "stranger" }).say("And?");
+  const token = new URL(image).searchParams.get("token");
+  expect(lines.some(({ path }) => path === "/download")).toBe(true);
+  expect(JSON.stringify([lines, model.requests])).not.toContain(token);
+
+  skipAhead(8 * DAY);
+  expect((await open(image)).status).toBe(404);
+});
+
+test("a JSON answer has no earlier words, fence or link, and is known again", async () => {
+  const code = "x = 2\nopen('outputs/a.txt', 'w').write('a')";
+  const script = [
+    { text: "Let me see.", code },
+    '```json\n{"x": 2}\n```',
+    { code: "print(x)" },
+    ({ output }) => output,
+  ];
+  const { fetch } = await testPen({ upstream: scriptedUpstream(script), code: true });
+  const chat = new Talk(clientAt("http://pen", { fetch }), { response_format: { type: "json_object" } });
+  expect(await chat.say("Go.")).toBe('{"x": 2}');
+  const [link] = /http:\S+(?=\))/.exec(chat.completion.choices[0].message.reasoning_content);
+  expect(await (await fetch(link)).text()).toBe("a");
+  expect(await chat.say("Again.")).toBe("2");
+});
+
+test("a reply goes on past ten model calls, and ends in length after fifty", async () => {
+  // A tool that nobody offered needs no sandbox.
+  const { fetch } = await testPen({
+    upstream: scriptedUpstream(Array(50).fill({ calls: [{ name: "none" }] })),
+    code: true,
+  });
+  const chat = new Talk(clientAt("http://pen", { fetch }));
+  await chat.say("Go.");
+  const [{ finish_reason, message }] = chat.completion.choices;
+  expect([finish_reason, message.reasoning_content.split("misdirected_call").length - 1]).toEqual(["length", 50]);
+});
