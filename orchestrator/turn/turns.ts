@@ -61,6 +61,11 @@ export class Turns {
     });
   }
 
+  /** Whether only `code: true` could give this request code. */
+  hasUnaskedCode({ model, tools }: MessagesRequest): boolean {
+    return this.#services.hasCode(model) && !asksForCode(tools ?? []);
+  }
+
   /** Whether the model could run code in its reply to this request. */
   async offersCode(body: MessagesRequest, tenant: string): Promise<boolean> {
     const { hasCode, offerContext } = this.#services;

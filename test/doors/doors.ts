@@ -1,7 +1,8 @@
 // Each door as an application uses it, through its vendor's own client. To add a door to the suite, add it here.
 import Anthropic from "@anthropic-ai/sdk";
+import OpenAI from "openai";
 import { mcpClient, WITH_SESSIONS, WITHOUT_SESSIONS } from "../support/mcp-client.ts";
-import { Chat, CODE_TOOL, callsIn, clientTool } from "../support/messages-client.ts";
+import { Chat, CODE_TOOL, callsIn, clientTool, directTool } from "../support/messages-client.ts";
 
 export interface Connection {
   url: string;
@@ -29,11 +30,43 @@ const lookUp = ({ n }) => `found ${n}`;
 
 function messages({ url, key, model, fetch }: Connection): Run {
   const client = new Anthropic({ baseURL: url, apiKey: key, authToken: null, maxRetries: 0, fetch });
-  const chat = new Chat(client, { model, tools: [CODE_TOOL, clientTool("lookup")] });
+  return conversationOf(new Chat(client, { model, tools: [CODE_TOOL, clientTool("lookup")] }));
+}
+
+function conversationOf(chat: Chat, afterEachReply = () => {}): Run {
   return async (code) => {
-    await chat.say(code);
-    while (callsIn(chat.last).length > 0) await chat.answer(({ input }) => lookUp(input));
-    return chat.last.content.at(-1).text;
+    for (await chat.say(code); ; await chat.answer(({ input }) => lookUp(input))) {
+      afterEachReply();
+      if (callsIn(chat.last).length === 0) return chat.last.content.at(-1).text;
+    }
+  };
+}
+
+/** It asks for no code, and sends back only text and calls, with no container id. */
+function unaskedMessages({ url, key, model, fetch }: Connection): Run {
+  const client = new Anthropic({ baseURL: url, apiKey: key, authToken: null, maxRetries: 0, fetch });
+  const chat = new Chat(client, { model, tools: [directTool("lookup")], container: undefined, stream: true });
+  return conversationOf(chat, () => {
+    const known = chat.last.content.filter(({ type }) => type === "text" || type === "tool_use");
+    chat.messages.at(-1).content = known.map((block) => ({ ...block, caller: undefined }));
+  });
+}
+
+function chatCompletions({ url, key, model, fetch }: Connection): Run {
+  const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: key, maxRetries: 0, fetch });
+  const tools = [{ type: "function", function: { name: "lookup", parameters: { type: "object" } } }];
+  const messages = [];
+  return async (code) => {
+    messages.push({ role: "user", content: code });
+    for (;;) {
+      const { content, tool_calls } = (await client.chat.completions.create({ model, messages, tools })).choices[0]
+        .message;
+      messages.push({ role: "assistant", content, tool_calls });
+      if (!tool_calls?.length) return content;
+      for (const { id, function: call } of tool_calls) {
+        messages.push({ role: "tool", tool_call_id: id, content: lookUp(JSON.parse(call.arguments)) });
+      }
+    }
   };
 }
 
@@ -46,6 +79,14 @@ function mcp(revision: string): Door["connect"] {
 
 export const DOORS: Door[] = [
   { name: "Messages", connect: messages, hasModel: true },
+  {
+    name: "Messages that ask for no code",
+    connect: unaskedMessages,
+    hasModel: true,
+    storesReplies: true,
+    isVariant: true,
+  },
+  { name: "Chat completions", connect: chatCompletions, hasModel: true, storesReplies: true },
   { name: "MCP", connect: mcp(WITH_SESSIONS), hasModel: false },
   { name: "MCP without sessions", connect: mcp(WITHOUT_SESSIONS), hasModel: false, isVariant: true },
 ];

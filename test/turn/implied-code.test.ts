@@ -2,8 +2,7 @@ import { describe, expect, test } from "vitest";
 import { limitsSchema } from "../../orchestrator/core/limits.ts";
 import { Policy, policySchema } from "../../orchestrator/gate/policy.ts";
 import { promptFor, readCodeRequest } from "../../orchestrator/turn/request.ts";
-import { callsIn, chatWith, directTool, resultIn } from "../support/messages-client.ts";
-import { runs, says } from "../support/messages-server.ts";
+import { directTool } from "../support/messages-client.ts";
 
 const inventory = { python: "3.12", modules: [], extras: [], programs: [] };
 const serverTools = { bash: false, editor: false };
@@ -82,12 +81,4 @@ describe("what code: true offers", () => {
     expect(JSON.stringify(request)).not.toContain("Python");
     expect(request.tool_choice).toEqual(fields.tool_choice);
   });
-});
-
-test("a client that asks for no code answers a call from code, with no container id", async () => {
-  const steps = [[runs("print(await lookup(n=1))")], [says("Done.")]];
-  const fields = { tools: [directTool("lookup")], container: undefined };
-  const { chat } = await chatWith(steps, { code: true }, fields);
-  expect(callsIn(await chat.say())).toMatchObject([{ name: "lookup", input: { n: 1 } }]);
-  expect(resultIn(await chat.answer(() => "found")).stdout).toBe("found\n");
 });

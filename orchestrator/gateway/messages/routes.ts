@@ -9,17 +9,18 @@ import { callerOf, type Door } from "../door.ts";
 import type { Env } from "../env.ts";
 import { envelope } from "../errors.ts";
 import { largeNamedFrame, namedFrame } from "../sse.ts";
+import { countTokens, respond } from "./unasked.ts";
 
 export function messagesRoutes(door: Door): Hono<Env> {
-  const { turns } = door.services;
+  const { services } = door;
   const routes = new Hono<Env>();
 
   routes.post("/", async (c) => {
     const { json, bodyBytes } = await readJson(c.req.raw);
     const body = await parseRequest(json);
-    const respond = (caller: Caller): AsyncIterable<StreamEvent> => turns.respond(body, { ...caller, bodyBytes });
-    if (!body.stream) return jsonResponse(c, await foldEvents(door.run(c, respond)));
-    return door.stream(c, respond, {
+    const work = (caller: Caller): AsyncIterable<StreamEvent> => respond(services, body, { ...caller, bodyBytes });
+    if (!body.stream) return jsonResponse(c, await foldEvents(door.run(c, work)));
+    return door.stream(c, work, {
       event: largeNamedFrame,
       ping: namedFrame({ type: "ping" }),
       failure: (failed) => namedFrame(envelope(failed, c.get("requestId"))),
@@ -27,7 +28,7 @@ export function messagesRoutes(door: Door): Hono<Env> {
   });
 
   routes.post("/count_tokens", async (c) =>
-    c.json(await turns.countTokens(await parseRequest((await readJson(c.req.raw)).json), callerOf(c))),
+    c.json(await countTokens(services, await parseRequest((await readJson(c.req.raw)).json), callerOf(c))),
   );
   return routes;
 }

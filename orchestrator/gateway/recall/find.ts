@@ -1,7 +1,7 @@
 // Which kept replies a history goes on from.
 import type { Message } from "../../../protocol/messages.ts";
 import type { Conversations, Entry } from "../../store/conversations.ts";
-import { blocksOf, isToolUse } from "../../turn/blocks.ts";
+import { blocksOf, isServerResult, isToolUse } from "../../turn/blocks.ts";
 import type { KeptReply } from "./kept-reply.ts";
 import { entryIdOf } from "./keys.ts";
 
@@ -38,8 +38,12 @@ export async function findReplies(
   for (const [at, { message, index, key }] of replies.slice(0, MAX_UNKNOWN_REPLIES).entries()) {
     const before = replies[at + 1];
     const after = before && blocksOf(before.message).some(isToolUse) ? before.key : undefined;
+    // A Messages client may send back the results of runs, whose ids tell twins apart.
+    const runId = blocksOf(message).findLast(isServerResult)?.tool_use_id;
     const fits = (entry: Entry<KeptReply> | undefined): entry is Entry<KeptReply> =>
-      entry !== undefined && (!after || !entry.content.after || after === entry.content.after);
+      entry !== undefined &&
+      (!after || !entry.content.after || after === entry.content.after) &&
+      (!runId || Boolean(entry.content.content?.some((block) => block.tool_use_id === runId)));
 
     let ids = message.id ? [entryIdOf(String(message.id), key)] : await conversations.find(tenant, key);
     if (ids.length > 1) {

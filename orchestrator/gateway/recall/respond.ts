@@ -13,6 +13,7 @@ import type { DoorServices } from "../door.ts";
 import { findReplies } from "./find.ts";
 import { contentToKeep, type KeptReply, openCallsOf, restore, tellOfNewSandbox } from "./kept-reply.ts";
 import { entryIdOf, KeyChain } from "./keys.ts";
+import { withoutUnpaired } from "./unpaired.ts";
 
 export interface RecallOptions {
   /** Names the user or the chat, where the client does. Replies are never found from another scope. */
@@ -61,6 +62,11 @@ export async function* respondWithRecall(
   }
 }
 
+/** The request as the model would get it, with the kept replies in its history. */
+export async function withRecalledHistory(...given: Parameters<typeof recall>): Promise<MessagesRequest> {
+  return (await recall(...given)).request;
+}
+
 async function recall(
   services: DoorServices,
   given: MessagesRequest,
@@ -91,8 +97,10 @@ async function recall(
   const after = answersCalls && index === lastReply ? parent?.content.key : undefined;
   const openCalls = openCallsOf(path);
   const container = parent?.content.container;
+  const resumed = after ? openCalls : [];
+  const restored = await paced(() => restore(messages, keys, path, resumed));
   return {
-    request: { ...given, messages: await paced(() => restore(messages, keys, path, after ? openCalls : [])) },
+    request: { ...given, messages: await paced(() => withoutUnpaired(restored, resumed)) },
     chain,
     parent,
     after,
