@@ -22,6 +22,8 @@ export interface Tool<Input = Untyped> {
   output?: z.core.$ZodType | JsonSchema;
   /** Keeps it out of the prompt: the model finds it from code, with `search_tools`. For large catalogues. */
   deferLoading?: boolean;
+  /** What it is about, in a word or two. The prompt lists the areas of deferred tools. Default: its name's first word. */
+  area?: string;
   /** A string or bytes reach the code as they are, anything else as JSON, and an exception as `Error: …`. */
   run(input: Input, context: ToolContext): unknown;
 }
@@ -34,6 +36,7 @@ export interface CatalogueTool {
   output?: JsonSchema | undefined;
   /** Left out of the prompt, and found by searching from code. */
   deferred?: boolean | undefined;
+  area?: string | undefined;
   /** A host tool has one. A call to a client tool pauses the run. */
   handler?: (input: unknown, context: ToolContext) => unknown;
 }
@@ -54,6 +57,7 @@ const definition = z.strictObject({
   input: schema.optional(),
   output: schema.optional(),
   deferLoading: z.boolean().optional(),
+  area: z.string().optional(),
   run: z.custom((run) => typeof run === "function", "must be a function"),
 });
 
@@ -87,6 +91,7 @@ export function hostTool(tool: Tool): CatalogueTool {
       isZod(output) ? jsonSchemaOf(output, "output") : (normalize(output) as JsonSchema),
     ),
     deferred: tool.deferLoading,
+    area: tool.area,
     handler: (value, context) => tool.run(value, context),
   };
 }
