@@ -1,20 +1,21 @@
 // The HTTP API as a fetch handler: what every request passes, and the doors.
-import { type Context, Hono } from "hono";
+import { Hono } from "hono";
 import { routePath } from "hono/route";
 import { newId } from "../core/ids.ts";
-import { isObject } from "../core/json.ts";
-import type { Logger } from "../core/logger.ts";
 import { type Accounts, DEFAULT_TENANT } from "../core/quotas.ts";
 import type { Observer } from "../observe/events.ts";
-import type { Model, ModelCall } from "../upstreams/upstream.ts";
+import type { Model } from "../upstreams/upstream.ts";
 import type { Access } from "./access.ts";
-import { callerOf, Door, type DoorServices } from "./door.ts";
+import { containersRoutes } from "./containers/routes.ts";
+import { Door, type DoorServices } from "./door.ts";
 import { download } from "./download.ts";
 import type { Env } from "./env.ts";
 import { errorResponse, failure, failureOf, idHeaders, refuse } from "./errors.ts";
 import { filesRoutes } from "./files.ts";
 import { type McpServices, mcpRoutes } from "./mcp/routes.ts";
 import { messagesRoutes } from "./messages/routes.ts";
+import { modelsRoutes } from "./models.ts";
+import { responsesRoutes } from "./responses/routes.ts";
 
 /** What needs a tenant's key, and counts against its quota of requests. */
 const TENANT_PATHS = ["/v1/*", "/mcp"];
@@ -67,14 +68,9 @@ export function createApp(options: AppOptions): Handler {
   app.route("/v1/messages", messagesRoutes(door));
   app.post("/v1/chat/completions", async (c) => (await import("./chat/door.ts")).completeChat(c, door));
   app.get("/download", (c) => download(c, door.services));
-  app.get("/v1/models", async (c) => {
-    const { beta: _beta, ...query } = c.req.query();
-    const page = await model.listModels(query, modelCallOf(c, logger));
-    return c.json({ ...page, data: (page.data ?? []).map(withCodeExecution) });
-  });
-  app.get("/v1/models/:id{.+}", async (c) =>
-    c.json(withCodeExecution(await model.describeModel(c.req.param("id"), modelCallOf(c, logger)))),
-  );
+  app.route("/v1/responses", responsesRoutes(door));
+  app.route("/v1/containers", containersRoutes(door.services));
+  app.route("/v1/models", modelsRoutes(model, logger));
   app.route("/v1/files", filesRoutes(files, limits));
   if (server) app.route("/mcp", mcpRoutes(door, options));
   app.get("/healthz", (c) => c.json({ status: "ok" }));
@@ -100,15 +96,4 @@ export function createApp(options: AppOptions): Handler {
       return respondToError(error, request, newId("req"));
     }
   };
-}
-
-function modelCallOf(c: Context<Env>, logger: Logger): ModelCall {
-  const { headers, signal } = callerOf(c);
-  return { headers, signal, mayRetry: false, logger };
-}
-
-/** Through callpen, every model that knows tools can call them from code. */
-function withCodeExecution(model: Record<string, unknown>): Record<string, unknown> {
-  const capabilities = isObject(model.capabilities) ? model.capabilities : {};
-  return { ...model, capabilities: { ...capabilities, code_execution: { supported: true } } };
 }

@@ -3,6 +3,7 @@ import type { Context } from "hono";
 import { onAbort } from "../core/async.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Logger } from "../core/logger.ts";
+import type { Registry } from "../durable/registry.ts";
 import type { Conversations } from "../store/conversations.ts";
 import type { Files } from "../store/files.ts";
 import type { Caller } from "../turn/caller.ts";
@@ -15,6 +16,7 @@ const FORWARDED_HEADERS = ["anthropic-version", "anthropic-beta"];
 
 export interface DoorServices {
   turns: Turns;
+  registry: Registry;
   files: Files;
   conversations: Conversations;
   limits: Limits;

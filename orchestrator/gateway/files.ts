@@ -1,15 +1,19 @@
-// The Files API.
-import { Hono } from "hono";
+// The Files API, for both vendors' clients.
+import { type Context, Hono } from "hono";
 import { z } from "zod";
 import { CallpenError, parseOrThrow } from "../core/errors.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Files, StoredFile } from "../store/files.ts";
 import type { Env } from "./env.ts";
-import { sendFile } from "./send-file.ts";
+import { mayBeOpenAi, speaksOpenAi } from "./openai/dialect.ts";
+import { fileObjectOf, listFiles } from "./openai/files.ts";
+import { sendOutput } from "./send-file.ts";
 import { receiveUpload } from "./upload.ts";
 
 /** The managed service allows an hour to 90 days. We drop the minimum, which would only make expiry hard to test. */
-const uploadFields = z.object({ expires_in_seconds: z.coerce.number().int().min(1).max(7_776_000).optional() });
+const expirySeconds = z.coerce.number().int().min(1).max(7_776_000).optional();
+/** Anthropic's name for it, and OpenAI's. */
+const EXPIRY_FIELDS = ["expires_in_seconds", "expires_after[seconds]"];
 
 /** SDK 1.x pages with `page`, and 0.x with `after_id` and `before_id`. */
 const listQuery = z.object({
@@ -20,12 +24,9 @@ const listQuery = z.object({
   ids: z.array(z.string()).max(100).optional(),
 });
 
-class NotDownloadableError extends CallpenError {
-  override readonly details = { error_code: "file_not_downloadable" };
-}
-
 export function filesRoutes(files: Files, limits: Limits): Hono<Env> {
   const routes = new Hono<Env>();
+  const fileIn = (c: Context<Env>): Promise<StoredFile> => files.present(c.get("tenant"), c.req.param("id") as string);
 
   routes.post("/", async (c) => {
     const { blob, name, mimeType, fields } = await receiveUpload(
@@ -34,24 +35,24 @@ export function filesRoutes(files: Files, limits: Limits): Hono<Env> {
       c.get("tenant"),
       limits.fileBytes,
     );
-    const given = uploadFields.safeParse(Object.fromEntries(fields));
-    if (!given.success) {
+    const field = EXPIRY_FIELDS.find((each) => fields.has(each)) ?? "";
+    const { data: seconds, error } = expirySeconds.safeParse(fields.get(field));
+    if (error) {
       await files.blobs.delete(blob.id);
-      throw new CallpenError("invalid_request", "expires_in_seconds: must be a whole number from 1 to 7776000.");
+      throw new CallpenError("invalid_request", `${field}: must be a whole number from 1 to 7776000.`);
     }
-    const lastsMs = Math.min((given.data.expires_in_seconds ?? Number.POSITIVE_INFINITY) * 1000, limits.fileLifetimeMs);
-    return c.json(metadata(await files.add(c.get("tenant"), { name, mimeType, downloadable: false, lastsMs }, blob)));
+    const lastsMs = Math.min((seconds ?? Number.POSITIVE_INFINITY) * 1000, limits.fileLifetimeMs);
+    const file = await files.add(c.get("tenant"), { name, mimeType, downloadable: false, lastsMs }, blob);
+    // Only OpenAI's form has a purpose, and it needs one.
+    return c.json(fields.has("purpose") && mayBeOpenAi(c.req.raw) ? fileObjectOf(file) : metadata(file));
   });
 
   routes.get("/", async (c) => {
     const tenant = c.get("tenant");
+    if (speaksOpenAi(c.req.raw)) return c.json(await listFiles(files, tenant, c.req.query()));
     const given = { ...c.req.query(), ids: c.req.queries("ids[]") ?? c.req.queries("ids") };
     const { limit, ids, before_id, after_id, page = after_id } = parseOrThrow(listQuery, given, "invalid_request");
-    const cursor = async (id: string | undefined): Promise<StoredFile | undefined> => {
-      const file = id ? await files.known(tenant, id) : undefined;
-      if (id && !file) throw new CallpenError("invalid_request", `The cursor ${id} names no file.`);
-      return file;
-    };
+    const cursor = (id: string | undefined) => files.cursor(tenant, id);
     const [olderThan, newerThan] = await Promise.all([cursor(page), cursor(page ? undefined : before_id)]);
     const { files: found, hasMore } = await files.list(tenant, {
       limit: ids?.length ?? limit,
@@ -64,23 +65,17 @@ export function filesRoutes(files: Files, limits: Limits): Hono<Env> {
     return c.json({ data: found.map(metadata), has_more: hasMore, first_id, last_id, next_page });
   });
 
-  routes.get("/:id", async (c) => c.json(metadata(await files.present(c.get("tenant"), c.req.param("id")))));
+  routes.get("/:id", async (c) => c.json((speaksOpenAi(c.req.raw) ? fileObjectOf : metadata)(await fileIn(c))));
 
-  routes.get("/:id/content", async (c) => {
-    const file = await files.present(c.get("tenant"), c.req.param("id"));
-    if (!file.downloadable) {
-      throw new NotDownloadableError(
-        "invalid_request",
-        `File ${file.id} was uploaded; only files that code made can be downloaded.`,
-      );
-    }
-    return sendFile(c, files, file);
-  });
+  routes.get("/:id/content", async (c) => sendOutput(c, files, await fileIn(c)));
 
   routes.delete("/:id", async (c) => {
-    const file = await files.present(c.get("tenant"), c.req.param("id"));
+    const file = await fileIn(c);
     await files.delete(file);
-    return c.json({ id: file.id, type: "file_deleted" });
+    return c.json({
+      id: file.id,
+      ...(speaksOpenAi(c.req.raw) ? { object: "file", deleted: true } : { type: "file_deleted" }),
+    });
   });
 
   return routes;

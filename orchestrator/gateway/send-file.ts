@@ -1,6 +1,11 @@
 import type { Context } from "hono";
+import { CallpenError } from "../core/errors.ts";
 import type { Files, StoredFile } from "../store/files.ts";
 import type { Env } from "./env.ts";
+
+class NotDownloadableError extends CallpenError {
+  override readonly details = { error_code: "file_not_downloadable" };
+}
 
 /** Images that cannot hold a script, as an SVG can. */
 export function isShownInline(mimeType: string): boolean {
@@ -22,4 +27,10 @@ export async function sendFile(
     "content-security-policy": "sandbox",
     "x-content-type-options": "nosniff",
   });
+}
+
+export function sendOutput(c: Context<Env>, files: Files, file: StoredFile): Promise<Response> {
+  if (file.downloadable) return sendFile(c, files, file);
+  const problem = `File ${file.id} was uploaded; only files that code made can be downloaded.`;
+  throw new NotDownloadableError("invalid_request", problem);
 }

@@ -69,8 +69,8 @@ export class Conversations {
   }
 
   /** The ids of the entries that have this key, newest first. */
-  async find(tenant: string, key: string): Promise<string[]> {
-    return (await selectByKey(this.#db, { tenant, key, now: Date.now() })).rows.map(({ id }) => id);
+  async find(tenant: string, key: string, limit = MAX_FOUND): Promise<string[]> {
+    return (await selectByKey(this.#db, { tenant, key, limit, now: Date.now() })).rows.map(({ id }) => id);
   }
 
   /** An entry and its ancestors, oldest first. It is empty if any of them is gone. */
@@ -156,8 +156,12 @@ const selectEntry = prepared((db, asked: Lookup & { id: string }) =>
   unexpired(db, asked).select(COLUMNS).where("entries.id", "=", asked.id),
 );
 
-const selectByKey = prepared((db, asked: Lookup & { key: string }) =>
-  unexpired(db, asked).select("entries.id").where("key", "=", asked.key).orderBy("created_at", "desc").limit(MAX_FOUND),
+const selectByKey = prepared((db, asked: Lookup & { key: string; limit: number }) =>
+  unexpired(db, asked)
+    .select("entries.id")
+    .where("key", "=", asked.key)
+    .orderBy("created_at", "desc")
+    .limit(asked.limit),
 );
 
 const selectPath = prepared((db, asked: Lookup & { id: string }) =>

@@ -34,11 +34,14 @@ export interface NewFile {
   lastsMs: number;
 }
 
+type Cursor = Pick<StoredFile, "id" | "createdAt">;
+
 export interface FileQuery {
   limit: number;
   ids?: string[] | undefined;
-  olderThan?: StoredFile | undefined;
-  newerThan?: StoredFile | undefined;
+  downloadable?: boolean | undefined;
+  olderThan?: Cursor | undefined;
+  newerThan?: Cursor | undefined;
 }
 
 class FileExpiredError extends CallpenError {
@@ -127,7 +130,7 @@ export class Files {
   /** Lists files, newest first. With `newerThan`, the page holds the files that come just before that one. */
   async list(
     tenant: string,
-    { limit, ids, olderThan, newerThan }: FileQuery,
+    { limit, ids, downloadable, olderThan, newerThan }: FileQuery,
   ): Promise<{ files: StoredFile[]; hasMore: boolean }> {
     const cursor = olderThan ?? newerThan;
     const order = newerThan ? "asc" : "desc";
@@ -138,6 +141,7 @@ export class Files {
       .where("blob_id", "is not", null)
       .where("content_expires_at", ">", Date.now());
     if (ids) query = query.where("id", "in", ids);
+    if (downloadable !== undefined) query = query.where("downloadable", "=", Number(downloadable));
     if (cursor) {
       const position = [cursor.createdAt, cursor.id] as const;
       query = query.where((where) =>
@@ -151,6 +155,18 @@ export class Files {
       .execute();
     const files = rows.slice(0, limit).map(fileOf);
     return { files: newerThan ? files.reverse() : files, hasMore: rows.length > limit };
+  }
+
+  /** Where a page of `list` ends. */
+  async cursor(tenant: string, id: string | undefined): Promise<Cursor | undefined> {
+    const file = id ? await this.known(tenant, id) : undefined;
+    if (id && !file) throw new CallpenError("invalid_request", `The cursor ${id} names no file.`);
+    return file;
+  }
+
+  /** Those that are present, oldest first. */
+  async withIds(tenant: string, ids: string[]): Promise<StoredFile[]> {
+    return ids.length === 0 ? [] : (await this.list(tenant, { limit: ids.length, ids })).files.reverse();
   }
 
   async delete({ id, blobId }: Pick<StoredFile, "id" | "blobId">): Promise<void> {

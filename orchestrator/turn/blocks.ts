@@ -46,6 +46,12 @@ export function isUpload(block: Block): block is Block & { file_id: string } {
   return block.type === "container_upload";
 }
 
+/** The files that these blocks' runs have handed over. */
+export function fileIdsIn(blocks: Block[]): string[] {
+  const outputs = blocks.filter(isServerResult).map((result) => result.content.content);
+  return outputs.flatMap((files) => (Array.isArray(files) ? files.map(({ file_id }) => file_id) : []));
+}
+
 export function newCodeCallId(): string {
   return newId("toolu", FROM_CODE_MARK);
 }

@@ -15,6 +15,8 @@ export interface Caller {
   bodyBytes?: number;
   /** For a client that cannot continue a `pause_turn`. The turn waits out approvals, and has more model calls. */
   waitsToEnd?: boolean;
+  /** The turn takes a container at its start, and not only when code is to run. */
+  takesContainer?: boolean;
   /** Code that the client wrote itself, as over MCP. The turn runs it and ends, and asks no model. */
   ownCall?: ServerCall;
   /** Must abort when the client is gone. */

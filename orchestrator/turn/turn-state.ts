@@ -38,6 +38,7 @@ export interface TurnOptions {
   who: InTurn;
   headers: Record<string, string>;
   waitsToEnd: boolean | undefined;
+  takesContainer: boolean | undefined;
   ownCall: ServerCall | undefined;
   /** Held for this turn, which releases it. */
   container: ContainerHandle | undefined;

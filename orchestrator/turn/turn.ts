@@ -71,6 +71,7 @@ export class Turn {
     const progress = this.#state.progress;
     const maxModelCalls = this.#options.waitsToEnd ? MAX_MODEL_CALLS_TO_END : MAX_MODEL_CALLS;
     try {
+      if (this.#options.takesContainer) await this.#state.takeContainer();
       for (const block of progress.content) this.#state.response.addBlock(block);
       while (!progress.end) {
         this.#options.signal.throwIfAborted();

@@ -112,12 +112,12 @@ export class Turns {
   }
 
   async #run(request: CodeRequest, caller: Caller, key: RetryKey | undefined, broadcast: Broadcast): Promise<void> {
-    const { who, waitsToEnd, ownCall } = caller;
+    const { who, waitsToEnd, takesContainer, ownCall } = caller;
     const signal = broadcast.hasNoListeners;
     const { container, record, unlock } = await reserve(this.#services, { request, tenant: who.tenant, key, signal });
     const headers = upstreamHeaders(caller);
     const send = (event: StreamEvent): void => broadcast.send(event);
-    const options = { request, who, headers, waitsToEnd, ownCall, container, record, send, signal };
+    const options = { request, who, headers, waitsToEnd, takesContainer, ownCall, container, record, send, signal };
     const turn = new Turn(this.#services, options);
     broadcast.isUnsafeToRetry = () => turn.unsafeToRetry;
     await turn.run().finally(unlock);

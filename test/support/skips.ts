@@ -5,6 +5,7 @@ import { RUNS_SLOW } from "./slow.ts";
 /** Each pattern is matched against `FILE > SUITE > TEST`. The first that fits gives the reason. */
 const EXPECTED: [pattern: RegExp, reason: string][] = [
   [/^test\/kubernetes\//, "They need a cluster, which `.ci/full kubernetes` starts."],
+  [/^test\/responses\/recordings/, "It needs recordings of OpenAI's service in ../shared."],
   [/^test\/real-model\//, "They need a real model, and are run by hand."],
   [/gvisor.* > runs under a seccomp filter/, "gVisor has a kernel of its own."],
 ];

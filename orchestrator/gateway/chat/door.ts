@@ -1,7 +1,7 @@
 // The door for OpenAI's chat completions.
 import type { Context } from "hono";
 import type { Block } from "../../../protocol/messages.ts";
-import { isServerResult, isToolUse } from "../../turn/blocks.ts";
+import { fileIdsIn, isToolUse } from "../../turn/blocks.ts";
 import type { Caller } from "../../turn/caller.ts";
 import { jsonResponse, readJson } from "../body.ts";
 import type { Door } from "../door.ts";
@@ -80,9 +80,4 @@ async function* chunksOf(
 function asSentBack(content: Block[], isJson: boolean): Block[] {
   const texts = isJson ? [jsonAnswerIn(content)] : content.flatMap(({ type, text }) => (type === "text" ? text : []));
   return [{ type: "text", text: withoutDisplay(texts.join("\n\n")) }, ...content.filter(isToolUse)];
-}
-
-function fileIdsIn(content: Block[]): string[] {
-  const outputs = content.filter(isServerResult).map((result) => result.content.content);
-  return outputs.flatMap((files) => (Array.isArray(files) ? files.map(({ file_id }) => file_id) : []));
 }

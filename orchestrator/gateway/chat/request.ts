@@ -1,10 +1,9 @@
 // A chat completion request as a Messages request. Pure.
 import type { Block, Message, MessagesRequest } from "../../../protocol/messages.ts";
 import { paced } from "../../core/pace.ts";
-import { isCodeCallId } from "../../turn/blocks.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
-import { fileBlock, imageBlock, inputOf } from "../openai/content.ts";
-import { JSON_OBJECT_PROMPT, outputFieldsOf, toolChoiceOf, toolOf } from "../openai/options.ts";
+import { callOf, fileBlock, imageBlock, resultOf } from "../openai/content.ts";
+import { JSON_OBJECT_PROMPT, outputFieldsOf, toolChoiceOf, toolOf, withoutNulls } from "../openai/options.ts";
 import { replyIdIn, withoutDisplay } from "./display.ts";
 import type { ChatMessage, ChatRequest } from "./schema.ts";
 
@@ -36,7 +35,7 @@ export async function messagesRequestOf(chat: ChatRequest): Promise<MessagesRequ
   return {
     model,
     messages: await historyOf(chat.messages),
-    ...Object.fromEntries(Object.entries(optional).filter(([, value]) => value != null)),
+    ...withoutNulls(optional),
     ...outputFieldsOf(chat.reasoning_effort, format?.type === "json_schema" ? format.json_schema.schema : undefined),
   };
 }
@@ -63,15 +62,10 @@ async function historyOf(messages: ChatMessage[]): Promise<Message[]> {
 
 async function blocksOf(message: ChatMessage, field: string): Promise<Block[]> {
   const blocks = partsOf(message, field);
-  if (message.role === "tool") {
-    const content = blocks.every(({ type }) => type === "text") ? blocks.map(({ text }) => text).join("\n") : blocks;
-    return [{ type: "tool_result", tool_use_id: message.tool_call_id, content }];
-  }
+  if (message.role === "tool") return [resultOf(message.tool_call_id, blocks)];
   const calls = message.role === "assistant" ? (message.tool_calls ?? []) : [];
   for (const [at, { id, function: call }] of calls.entries()) {
-    // Nothing reads the input of a call from code again, and it may be large.
-    const input = isCodeCallId(id) ? {} : await inputOf(call.arguments, `${field}.tool_calls.${at}.function.arguments`);
-    blocks.push({ type: "tool_use", id, name: call.name, input });
+    blocks.push(await callOf(id, call, `${field}.tool_calls.${at}.function.arguments`));
   }
   return blocks;
 }

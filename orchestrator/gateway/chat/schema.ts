@@ -1,39 +1,15 @@
 // A chat completion request. A field that we cannot honour is refused by name, unless it is only a hint.
 import { z } from "zod";
-import { CallpenError, describeIssues, parseOrThrow } from "../../core/errors.ts";
-import { isObject } from "../../core/json.ts";
-import { paced } from "../../core/pace.ts";
-import { isLarge } from "../../core/paced-json.ts";
-import { invalidRequest } from "../../turn/refusals.ts";
+import { parseOrThrow } from "../../core/errors.ts";
 import { effortSchema, functionFields, jsonSchema } from "../openai/options.ts";
+import { HINTS, listOf, oneOf, parseHistory, refuseUnknownFields } from "../openai/schema.ts";
 
-const MAX_ITEMS = 10_000;
-/** Messages, content parts and tool calls together. Later passes over a history take time in proportion. */
-const MAX_PARTS = 200_000;
-
-/** Front ends send these unasked. No turn can pass them on, and a reply without them is still a right one. */
-const IGNORED = [
-  ...["frequency_penalty", "presence_penalty", "seed", "verbosity", "prediction", "service_tier", "store", "metadata"],
-  ...["prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"],
-];
+const IGNORED = [...HINTS, "seed", "verbosity", "prediction", "store", "metadata"];
 
 /** Fields that are not supported, with the value that asks for nothing. */
 const NEUTRAL = new Map(
   Object.entries({ n: "1", logprobs: "false", top_logprobs: "0", logit_bias: "{}", modalities: '["text"]' }),
 );
-
-/** A union whose refusal names the type that it was given. */
-function oneOf<const Options extends readonly [z.ZodObject, ...z.ZodObject[]]>(key: string, options: Options) {
-  return z.discriminatedUnion(key, options, {
-    error: ({ input }) => (isObject(input) ? `${JSON.stringify(input[key])} is not supported` : undefined),
-  });
-}
-
-/** The length is checked first, since a list is then read in one go, on the event loop. */
-function listOf<Item extends z.ZodType>(item: Item) {
-  const isShort = (list: unknown): boolean => !Array.isArray(list) || list.length <= MAX_ITEMS;
-  return z.custom(isShort, `may have ${MAX_ITEMS} items at most`).pipe(z.array(item));
-}
 
 function partsOf<Part extends z.ZodType>(part: Part) {
   return z.preprocess(
@@ -115,26 +91,9 @@ export type ChatMessage = z.output<typeof message>;
 export type ChatRequest = Omit<z.output<typeof chatRequest>, "messages"> & { messages: ChatMessage[] };
 
 export async function parseChatRequest(json: unknown): Promise<ChatRequest> {
-  for (const field of isObject(json) ? Object.keys(json) : []) {
-    const [value, neutral] = [(json as Record<string, unknown>)[field], NEUTRAL.get(field)];
-    if (KNOWN.has(field) || value === null || (neutral && !isLarge(value) && JSON.stringify(value) === neutral))
-      continue;
-    throw invalidRequest(`${field}: ${neutral ? `only ${neutral} is` : "not"} supported.`);
-  }
+  refuseUnknownFields(json, KNOWN, NEUTRAL);
   const request = parseOrThrow(chatRequest, json, "invalid_request");
-  const messages: ChatMessage[] = [];
-  let parts = 0;
-  for (const [at, given] of request.messages.entries()) {
-    const { data, error } = await paced(() => message.safeParse(given));
-    if (error) {
-      const issues = error.issues.slice(0, 3).map((issue) => ({ ...issue, path: ["messages", at, ...issue.path] }));
-      throw invalidRequest(describeIssues(issues));
-    }
-    parts += 1 + data.content.length + (data.role === "assistant" ? (data.tool_calls?.length ?? 0) : 0);
-    if (parts > MAX_PARTS) {
-      throw new CallpenError("too_large", `A request may have ${MAX_PARTS} messages, parts and tool calls together.`);
-    }
-    messages.push(data);
-  }
-  return { ...request, messages };
+  const partsIn = (each: ChatMessage): number =>
+    each.content.length + (each.role === "assistant" ? (each.tool_calls?.length ?? 0) : 0);
+  return { ...request, messages: await parseHistory("messages", request.messages, message, partsIn) };
 }

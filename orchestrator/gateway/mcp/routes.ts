@@ -5,7 +5,6 @@ import { z } from "zod";
 import { deferred } from "../../core/async.ts";
 import { HandedOverError } from "../../core/errors.ts";
 import { idFrom } from "../../core/ids.ts";
-import type { Registry } from "../../durable/registry.ts";
 import { catalogueOf, type OfferContext } from "../../turn/offer.ts";
 import { hasForeignOrigin } from "../access.ts";
 import { readJson } from "../body.ts";
@@ -33,12 +32,11 @@ const codeCall = z.object({
 });
 
 export interface McpServices {
-  registry: Registry;
   offerContext(tenant: string): Promise<OfferContext>;
 }
 
-export function mcpRoutes(door: Door, { registry, offerContext }: McpServices): Hono<Env> {
-  const { conversations, logger, closing } = door.services;
+export function mcpRoutes(door: Door, { offerContext }: McpServices): Hono<Env> {
+  const { registry, conversations, logger, closing } = door.services;
   const sessions = new Sessions(registry, conversations);
   const routes = new Hono<Env>();
 

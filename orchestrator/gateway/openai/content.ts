@@ -1,9 +1,10 @@
-// Images, files and a call's arguments, in the terms of the Messages API. `field` is where the part stands in the request. Pure.
+// Images, files, calls and their results, as blocks. `field` is where the part stands in the request. Pure.
 import mime from "mime";
 import { parseExactly } from "../../../protocol/exact-json.ts";
 import type { Block } from "../../../protocol/messages.ts";
 import { isObject } from "../../core/json.ts";
 import { parsePaced } from "../../core/paced-json.ts";
+import { isCodeCallId } from "../../turn/blocks.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
 import { MAX_DEPTH } from "../body.ts";
 
@@ -35,7 +36,22 @@ export function fileBlock({ file_id, file_data, filename }: FilePart, field: str
 }
 
 /** A tool call's input, from its `arguments`. */
-export async function inputOf(text: string | null | undefined, field: string): Promise<unknown> {
+/** `field` is that of the arguments. */
+export async function callOf(
+  id: string,
+  call: { name: string; arguments?: string | null | undefined },
+  field: string,
+): Promise<Block> {
+  // Nothing reads the input of a call from code again, and it may be large.
+  return { type: "tool_use", id, name: call.name, input: isCodeCallId(id) ? {} : await inputOf(call.arguments, field) };
+}
+
+export function resultOf(callId: string, blocks: Block[]): Block {
+  const content = blocks.every(({ type }) => type === "text") ? blocks.map(({ text }) => text).join("\n") : blocks;
+  return { type: "tool_result", tool_use_id: callId, content };
+}
+
+async function inputOf(text: string | null | undefined, field: string): Promise<unknown> {
   const options = { maxDepth: MAX_DEPTH, parse: parseExactly };
   const input = await parsePaced(Buffer.from(text || "{}"), options).catch(() => undefined);
   if (isObject(input)) return input;

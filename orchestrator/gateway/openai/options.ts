@@ -56,3 +56,7 @@ export function outputFieldsOf(
 
 /** For the format `json_object`. The Messages API can enforce only a whole schema, so the model is asked in words. */
 export const JSON_OBJECT_PROMPT = "Give your final answer as one JSON object, with no other text.";
+
+export function withoutNulls(fields: Record<string, unknown>): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));
+}

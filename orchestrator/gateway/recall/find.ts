@@ -8,6 +8,8 @@ import { entryIdOf } from "./keys.ts";
 /** The newest replies may be unknown because they were stopped or edited. Each that is tried costs a query. */
 const MAX_UNKNOWN_REPLIES = 10;
 const MAX_TWINS = 8;
+/** Begins the id of a run that a door has rebuilt from what its client was shown. No kept reply has such an id. */
+export const REBUILT_RUN = "srvtoolu_rebuilt_";
 
 export interface Found {
   /** From the first kept reply to the newest that the history has. */
@@ -39,7 +41,8 @@ export async function findReplies(
     const before = replies[at + 1];
     const after = before && blocksOf(before.message).some(isToolUse) ? before.key : undefined;
     // A Messages client may send back the results of runs, whose ids tell twins apart.
-    const runId = blocksOf(message).findLast(isServerResult)?.tool_use_id;
+    const runIds = blocksOf(message).flatMap((block) => (isServerResult(block) ? block.tool_use_id : []));
+    const runId = runIds.findLast((id) => !id.startsWith(REBUILT_RUN));
     const fits = (entry: Entry<KeptReply> | undefined): entry is Entry<KeptReply> =>
       entry !== undefined &&
       (!after || !entry.content.after || after === entry.content.after) &&

@@ -20,6 +20,8 @@ export interface RecallOptions {
   scope?: string | undefined;
   /** The blocks that the client will send back, if the door does not show it all of the reply's text. */
   shown?: ((content: Block[]) => Block[]) | undefined;
+  /** Changes the request once its history is whole. No key depends on the change. */
+  amend?: ((request: MessagesRequest) => MessagesRequest) | undefined;
 }
 
 /** What a request goes on from. */
@@ -42,11 +44,12 @@ export async function* respondWithRecall(
   services: DoorServices,
   given: MessagesRequest,
   caller: Caller,
-  { scope = "", shown = (content) => content }: RecallOptions = {},
+  { scope = "", shown = (content) => content, amend }: RecallOptions = {},
 ): AsyncGenerator<StreamEvent> {
   const { turns, conversations } = services;
   const { tenant } = caller.who;
   const recalled = await recall(services, given, tenant, scope);
+  if (amend) recalled.request = amend(recalled.request);
   const hasCode = await turns.offersCode(recalled.request, tenant);
   if (hasCode && !recalled.after) await conversations.checkRoom(tenant);
 
@@ -121,9 +124,12 @@ async function* respondOnBranch(
 ): AsyncGenerator<StreamEvent> {
   const { turns, conversations } = services;
   const { request, container } = recalled;
-  if (container) {
-    const inContainer = { ...request, container: container.id };
-    if (recalled.isResuming) return yield* turns.respond(inContainer, caller);
+  const inContainer = { ...request, container: container?.id };
+  // A client that names a container has chosen what its branches share.
+  if (container && (recalled.isResuming || request.container === container.id)) {
+    return yield* turns.respond(inContainer, caller);
+  }
+  if (container && !request.container) {
     const { tenant, turnId } = caller.who;
     // A retry with an `Idempotency-Key` must become the same request as its first attempt.
     if (await conversations.claim(tenant, container.claim, await digestOf(caller.idempotencyKey ?? turnId))) {

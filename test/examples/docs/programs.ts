@@ -55,6 +55,16 @@ export const PROGRAMS: Checks = {
 
   "docs/compatibility.md#compatibility-with-the-managed-service js": (text) => totalsSales(text),
   "docs/chat.md#from-a-program js": (text) => totalsSales(text, "--code"),
+  "docs/responses.md#openais-responses-api js": (text) => totalsSales(text),
+
+  async "docs/responses.md#analyse-a-file js"(text) {
+    const code = 'open("outputs/totals.csv", "w").write(open("inputs/sales.csv").read().upper())';
+    const folder = folderWith({ "script.json": [{ code }, "Done."] });
+    const { url } = await startServe(folder, ["--script", "script.json", ...SANDBOX]);
+    const after = 'console.log((await import("node:fs")).readFileSync("totals.csv", "utf8"));';
+    const given = { files: { "sales.csv": "west,1" }, after, env: { CALLPEN_KEY: "any" } };
+    expect(await outputOf(text.replace("http://127.0.0.1:8787", url), given)).toBe("WEST,1");
+  },
 
   async "docs/controls.md#hooks js"(text) {
     const folder = folderWith({

@@ -76,7 +76,12 @@ test("the routes are those that the gateway serves", () => {
   const routes = snapshot("routes")
     .trim()
     .split("\n")
-    .map((line) => line.replace(/:id\S*?(?=[/ ])/, "ID").split(" "));
+    .map((line) =>
+      line
+        .replace(/:id\S*?(?=[/ ])/, "ID")
+        .replace(":file", "FILE")
+        .split(" "),
+    );
   const named = spans.flatMap((span) => {
     const [, method, path] =
       /^(?:(GET|POST|PUT|DELETE) )?(?:http:\/\/[\d.:]+)?(\/(?:v1\/\w|admin\/\w|\w+z$|metrics|inspector|mcp)\S*)$/.exec(

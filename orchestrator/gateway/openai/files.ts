@@ -1,0 +1,34 @@
+// The Files API in OpenAI's shapes.
+import { z } from "zod";
+import { parseOrThrow } from "../../core/errors.ts";
+import type { Files, StoredFile } from "../../store/files.ts";
+import { listObjectOf, unixTime } from "./lists.ts";
+
+/** The SDKs' default is the most, which is more than one request should read. They ask for the next page. */
+const MAX_PAGE = 1000;
+const BEFORE_ALL = { createdAt: 0, id: "" };
+
+const listQuery = z.object({
+  limit: z.coerce.number().int().min(1).max(10_000).default(10_000),
+  order: z.enum(["asc", "desc"]).default("desc"),
+  after: z.string().optional(),
+  purpose: z.string().optional(),
+});
+
+/** An upload serves any purpose here, so the one that it was given is not kept. */
+export function fileObjectOf({ id, name, size, downloadable, createdAt, expiresAt }: StoredFile): { id: string } {
+  const fields = { object: "file", filename: name, bytes: size, status: "processed", status_details: null };
+  const times = { created_at: unixTime(createdAt), expires_at: unixTime(expiresAt) };
+  return { id, ...fields, ...times, ...{ purpose: downloadable ? "assistants_output" : "user_data" } };
+}
+
+export async function listFiles(files: Files, tenant: string, query: Record<string, string>): Promise<object> {
+  const { limit, order, after, purpose } = parseOrThrow(listQuery, query, "invalid_request");
+  const cursor = await files.cursor(tenant, after);
+  const { files: found, hasMore } = await files.list(tenant, {
+    limit: Math.min(limit, MAX_PAGE),
+    downloadable: purpose ? purpose.endsWith("_output") : undefined,
+    ...(order === "asc" ? { newerThan: cursor ?? BEFORE_ALL } : { olderThan: cursor }),
+  });
+  return listObjectOf((order === "asc" ? found.reverse() : found).map(fileObjectOf), hasMore);
+}

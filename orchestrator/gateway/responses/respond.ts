@@ -1,0 +1,112 @@
+// One response: its history from the store, its turn, and the events that its client gets.
+import type { Message, MessagesRequest } from "../../../protocol/messages.ts";
+import { MAX_BODY_BYTES } from "../../core/limits.ts";
+import { fileIdsIn, isCodeCallId, isServerResult } from "../../turn/blocks.ts";
+import type { Caller } from "../../turn/caller.ts";
+import { ContainerFiles } from "../containers/files.ts";
+import type { DoorServices } from "../door.ts";
+import { withAttachments } from "../openai/attachments.ts";
+import type { OpenAiError } from "../openai/errors.ts";
+import { respondWithRecall } from "../recall/respond.ts";
+import { filesToCite } from "./citations.ts";
+import { historyOf } from "./history.ts";
+import { responseIdOf } from "./ids.ts";
+import type { ResponseEvent } from "./item-stream.ts";
+import { Output } from "./output.ts";
+import { containerOf, messagesRequestOf, userOf, withUploads } from "./request.ts";
+import { begun, ended, type Outcome, responseOf, type Settings } from "./response.ts";
+import { containerIdOf } from "./runs.ts";
+import type { ResponseRequest } from "./schema.ts";
+import { itemsOf, StoredResponses } from "./stored.ts";
+import { viewOf } from "./tools.ts";
+
+export interface Arrival {
+  request: ResponseRequest;
+  settings: Settings;
+  bodyBytes: number;
+}
+
+export class Responder {
+  readonly #services: DoorServices;
+  readonly #arrival: Arrival;
+  /** Once the turn has begun. */
+  #outcome: Outcome | undefined;
+
+  constructor(services: DoorServices, arrival: Arrival) {
+    this.#services = services;
+    this.#arrival = arrival;
+  }
+
+  /** The last event holds the whole response, which has been stored by then. */
+  async *events(caller: Caller): AsyncGenerator<ResponseEvent> {
+    const { conversations, limits } = this.#services;
+    const { request, settings, bodyBytes } = this.#arrival;
+    const { tenant } = caller.who;
+    const stored = new StoredResponses(conversations, tenant);
+    const chain = await stored.chain(request.previous_response_id);
+    const previous = chain.at(-1)?.content;
+    const namedBytes = bodyBytes + (previous?.historyBytes ?? 0);
+    const { items: input, addedBytes } = await stored.resolve(request.input, MAX_BODY_BYTES - namedBytes);
+    const last = input.at(-1);
+    // Code that is waiting may always go on.
+    const isResuming = last?.type === "function_call_output" && isCodeCallId(last.call_id);
+    if (request.store !== false && !isResuming) await conversations.checkRoom(tenant, bodyBytes + addedBytes);
+
+    const scope = previous?.scope ?? userOf(request) ?? "";
+    const asked = messagesRequestOf(request, viewOf(request), await historyOf(itemsOf(chain), input));
+    const outcome = yield* this.#turn(asked, { ...caller, bodyBytes: namedBytes + addedBytes }, scope);
+    if (outcome.store) await stored.add(chain, { outcome, input, settings, scope }, limits.conversationMs);
+    yield this.#lifecycle(outcome.status, outcome);
+  }
+
+  /** The events that end a stream which has failed. The SDKs raise at an event that has `error`. */
+  failure({ error }: OpenAiError): ResponseEvent[] {
+    const code = error.type === "rate_limit_error" ? "rate_limit_exceeded" : "server_error";
+    const outcome = {
+      ...(this.#outcome as Outcome),
+      status: "failed" as const,
+      error: { code, message: error.message },
+    };
+    return [{ ...error, type: "error", error }, this.#lifecycle("failed", outcome)];
+  }
+
+  async *#turn(given: MessagesRequest, caller: Caller, scope: string): AsyncGenerator<ResponseEvent, Outcome> {
+    const services = this.#services;
+    const { request } = this.#arrival;
+    const { tenant } = caller.who;
+    const view = viewOf(request);
+    const { id: named, file_ids } = containerOf(request);
+    const uploads = named ? await new ContainerFiles(services, tenant, named).uploads() : (file_ids ?? []);
+    const asked = await withAttachments(services, given, tenant);
+    const hasCode = await services.turns.offersCode(asked, tenant);
+    let history: Message[] = [];
+    const amend = (restored: MessagesRequest): MessagesRequest => {
+      history = restored.messages;
+      return withUploads(restored, uploads);
+    };
+    // The interpreter's item names its container before any code has run.
+    const takesContainer = view.code === "code_interpreter_call";
+
+    let output!: Output;
+    for await (const event of respondWithRecall(services, asked, { ...caller, takesContainer }, { scope, amend })) {
+      if (event.type === "message_start") {
+        this.#outcome = begun(responseIdOf(hasCode ? String(event.message.id) : undefined), request);
+        output = new Output(this.#outcome.id, view, history);
+        yield this.#lifecycle("created", this.#outcome);
+        yield this.#lifecycle("in_progress", this.#outcome);
+      }
+      yield* await output.add(event);
+    }
+    const { reply } = output;
+    if (reply.content.some(isServerResult)) {
+      const fileIds = [...(file_ids ?? []), ...fileIdsIn(reply.content)];
+      await new ContainerFiles(services, tenant, containerIdOf(reply)).add(fileIds);
+    }
+    yield* await output.end(await services.files.withIds(tenant, filesToCite(history, reply)));
+    return ended({ ...(this.#outcome as Outcome), output: output.items }, reply);
+  }
+
+  #lifecycle(name: string, outcome: Outcome): ResponseEvent {
+    return { type: `response.${name}`, response: responseOf(outcome, this.#arrival.settings) };
+  }
+}
