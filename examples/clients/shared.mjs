@@ -8,6 +8,8 @@ if (!baseURL) throw new Error("Set CALLPEN_URL to the address of `callpen serve`
 
 export const streaming = process.argv.includes("--stream");
 export const request = readJson("request.json");
+/** The second needs the variables of the first. */
+export const questions = [request.messages[0].content, "And the lowest?"];
 
 /** Stands in for a database: gives the rows of the region that the SQL names. */
 export function queryDatabase({ sql }) {

@@ -10,6 +10,8 @@ HERE = Path(__file__).parent
 base_url = os.environ["CALLPEN_URL"]
 streaming = "--stream" in sys.argv
 request = json.loads((HERE / "request.json").read_text())
+# The second needs the variables of the first.
+questions = [request["messages"][0]["content"], "And the lowest?"]
 
 
 def query_database(sql: str) -> str:

@@ -46,24 +46,44 @@ const CLIENTS = [
   { name: "curl", command: ["bash", "curl.sh"] },
 ];
 
-function expectedLines() {
+/** These also ask a second question. Those with `hasPlainTools` ask for no code, so the model must have it unasked. */
+const OPENAI_CLIENTS = [
+  { name: "OpenAI for TypeScript", command: [node, "openai-sdk.mjs"] },
+  { name: "OpenAI for TypeScript, not stored,", command: [node, "openai-sdk.mjs", "--no-store"] },
+  { name: "OpenAI for TypeScript, on chat,", command: [node, "openai-sdk.mjs", "--chat"], hasPlainTools: true },
+  { name: "OpenAI for Python", command: [python, "openai_sdk.py"] },
+  { name: "OpenAI for Python, on chat,", command: [python, "openai_sdk.py", "--chat"], hasPlainTools: true },
+  { name: "OpenAI Agents", command: [python, "openai_agents.py"] },
+  { name: "OpenAI Agents, by response id,", command: [python, "openai_agents.py", "--chain"] },
+  { name: "pydantic-ai", command: [python, "pydantic_ai_agent.py"], hasPlainTools: true },
+  { name: "pydantic-ai, on chat,", command: [python, "pydantic_ai_agent.py", "--chat"], hasPlainTools: true },
+  { name: "pydantic-ai, on Messages,", command: [python, "pydantic_ai_agent.py", "--messages"], hasPlainTools: true },
+];
+
+function expectedLines({ followsUp } = {}) {
   const totals = new Map(REGIONS.map((region) => [region, 0]));
   for (const { region, revenue } of readJson("sales.json")) {
     if (totals.has(region)) totals.set(region, totals.get(region) + revenue);
   }
-  const [top] = REGIONS.toSorted((a, b) => totals.get(b) - totals.get(a));
+  const [top, , lowest] = REGIONS.toSorted((a, b) => totals.get(b) - totals.get(a));
   return [
     ...REGIONS.map((region) => `query: SELECT * FROM sales WHERE region = '${region}'`),
     `${top} had the highest revenue (${[...totals].map((entry) => entry.join(" ")).join(", ")}).`,
+    ...(followsUp ? [`${lowest} had the lowest.`] : []),
   ];
 }
 
 let gateway;
+let gatewayWithCode;
 before(async () => {
-  gateway = await startServe({ script: readJson("script.json") });
+  const script = readJson("script.json");
+  [gateway, gatewayWithCode] = await Promise.all([
+    startServe({ script }),
+    startServe({ script, config: { code: true } }),
+  ]);
 });
 after(async () => {
-  await gateway?.stop();
+  await Promise.all([gateway?.stop(), gatewayWithCode?.stop()]);
   rmSync(scratch, { recursive: true });
 });
 
@@ -81,6 +101,15 @@ for (const { name, command, prepare, cannotStream } of CLIENTS) {
       assert.deepEqual(stdout.trim().split("\n"), expectedLines());
     });
   }
+}
+
+for (const { name, command, hasPlainTools } of OPENAI_CLIENTS) {
+  test(`${name} gets the totals and then uses their variable, streamed and not`, async () => {
+    const { url } = hasPlainTools ? gatewayWithCode : gateway;
+    for (const { stdout } of await Promise.all([runClient(command, url), runClient([...command, "--stream"], url)])) {
+      assert.deepEqual(stdout.trim().split("\n"), expectedLines({ followsUp: true }));
+    }
+  });
 }
 
 /** A client's last request holds the responses as it put them together, and the container that it found in them. */
