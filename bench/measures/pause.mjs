@@ -2,6 +2,7 @@ import { atMost, timesRow } from "../report/rows.mjs";
 import { Conversation, pausingScript, post } from "../support/conversation.mjs";
 import { openGateway } from "../support/gateway.mjs";
 import { startHonoEcho } from "../support/hono-echo.mjs";
+import { CHAT, playThrough, RESPONSES } from "../support/openai-doors.mjs";
 import { alternate } from "../support/sampling.mjs";
 
 export const counts = { others: 40, quick: 1 };
@@ -10,8 +11,10 @@ const TARGETS = [atMost(4), { text: "adds 10 ms", share: ({ median, itsMedian })
 
 export async function measure(context) {
   const { backend, count } = context;
-  const { url } = await openGateway(context, pausingScript(26));
+  // Chat has code only with `code`. Each conversation on OpenAI's doors leaves an idle sandbox, which must make way.
+  const { url } = await openGateway(context, pausingScript(26), { code: true, limits: { sandboxes: 4 } });
   const echoUrl = await startHonoEcho(context);
+  const timesThrough = async (door) => (await playThrough(url, door)).slice(1, -1);
   let container;
   let exchanges;
   const found = await alternate(count, {
@@ -27,6 +30,13 @@ export async function measure(context) {
       for (const { body } of exchanges) times.push((await post(echoUrl, body)).ms);
       return times;
     },
+    responses: () => timesThrough(RESPONSES),
+    chat: () => timesThrough(CHAT),
   });
-  return [timesRow({ title: "Pause and resume over HTTP", backend, ...found, beside: "Hono", targets: TARGETS })];
+  const besideMessages = { backend, beside: "Messages", others: found.times, targets: [atMost(1.3)] };
+  return [
+    timesRow({ title: "Pause and resume over HTTP", backend, ...found, beside: "Hono", targets: TARGETS }),
+    timesRow({ title: "A pause through Responses", times: found.responses, ...besideMessages }),
+    timesRow({ title: "A pause through chat completions", times: found.chat, ...besideMessages }),
+  ];
 }

@@ -5,14 +5,12 @@ import { request } from "node:http";
 import { json } from "node:stream/consumers";
 import { TENANT_KEY } from "./gateway.mjs";
 
+export const QUESTION = { role: "user", content: "Look them up." };
+export const LOOKUP = { name: "lookup", description: "Look up a value." };
+export const LOOKUP_SCHEMA = { type: "object", properties: { n: { type: "integer" } }, required: ["n"] };
 const TOOLS = [
   { type: "code_execution_20260120", name: "code_execution" },
-  {
-    name: "lookup",
-    description: "Look up a value.",
-    input_schema: { type: "object", properties: { n: { type: "integer" } }, required: ["n"] },
-    allowed_callers: ["code_execution_20260120"],
-  },
+  { ...LOOKUP, input_schema: LOOKUP_SCHEMA, allowed_callers: ["code_execution_20260120"] },
 ];
 
 /** For `callpen serve --script`: the model's code pauses this many times, and its answer sums up the results. */
@@ -23,20 +21,28 @@ print(sum(map(len, results)), *[result[-8:] for result in results])`;
   return [{ code }, { text: "{{output}}" }];
 }
 
-export async function post(url, body) {
+/** Fails unless the answer to `pausingScript` is made of exactly the results that were given. */
+export function checkAnswer(text, given) {
+  const length = given.reduce((sum, result) => sum + result.length, 0);
+  assert.equal(text.trim(), [length, ...given.map((result) => result.slice(-8))].join(" "));
+}
+
+export async function post(url, body, path = "/v1/messages") {
   const headers = { "content-type": "application/json", "x-api-key": TENANT_KEY, "anthropic-version": "2023-06-01" };
   const began = performance.now();
   const response = await new Promise((resolve, reject) => {
-    request(`${url}/v1/messages`, { method: "POST", headers }, resolve).on("error", reject).end(body);
+    request(url + path, { method: "POST", headers }, resolve)
+      .on("error", reject)
+      .end(body);
   });
   const reply = await json(response);
   return { body, status: response.statusCode, headers: response.headers, reply, ms: performance.now() - began };
 }
 
-/** Plays `pausingScript`, and checks at its end that the answer is made of exactly the results that it gave. */
+/** Plays `pausingScript`, and checks its answer. */
 export class Conversation {
   finished = false;
-  #messages = [{ role: "user", content: "Look them up." }];
+  #messages = [QUESTION];
   #given = [];
   #call;
 
@@ -78,10 +84,7 @@ export class Conversation {
     this.container = container.id;
     this.#call = content.at(-1).id;
     this.finished = stop_reason !== "tool_use";
-    if (this.finished) {
-      const length = this.#given.reduce((sum, result) => sum + result.length, 0);
-      assert.equal(content.at(-1).text.trim(), [length, ...this.#given.map((result) => result.slice(-8))].join(" "));
-    }
+    if (this.finished) checkAnswer(content.at(-1).text, this.#given);
     return exchange;
   }
 }
