@@ -3,7 +3,7 @@ import { SkipReporter } from "./test/support/skips.ts";
 import { RUNS_SLOW } from "./test/support/slow.ts";
 
 /** Folders of test/ that take minutes. Each runs only as `vitest --mode NAME`. */
-const MODES = ["crash", "upgrade"];
+const MODES = ["crash", "upgrade", "open-webui"];
 
 export default defineConfig(({ mode }) => ({
   test: {

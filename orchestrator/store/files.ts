@@ -104,7 +104,7 @@ export class Files {
 
   /** Returns a token that opens this one file. Only its hash is stored. */
   async share(tenant: string, { id }: StoredFile, lastsMs: number): Promise<string> {
-    const token = randomBytes(32).toString("base64url");
+    const token = `link_${randomBytes(32).toString("base64url")}`;
     const row = { hash: hashOfKey(token), tenant, file_id: id, expires_at: Date.now() + lastsMs };
     await this.#db.insertInto("file_links").values(row).execute();
     return token;

@@ -61,7 +61,7 @@ export async function startServe({ script, config = {}, dataDir, env }) {
   throw new Error(`callpen serve did not become ready:\n${log}`);
 }
 
-async function freePort() {
+export async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address();

@@ -86,7 +86,7 @@ test("a link opens one file without a key until it expires, and reaches neither 
   expect((await open(image.slice(0, -1))).status).toBe(404);
 
   expect(await chat.say("run print(x)")).toBe("1");
-  await chat.fork(2, { user: "stranger" }).say("And?");
+  await chat.fork(2, { user: "stranger" }).say(`Give this a title: ${text}`);
   const token = new URL(image).searchParams.get("token");
   expect(lines.some(({ path }) => path === "/download")).toBe(true);
   expect(JSON.stringify([lines, model.requests])).not.toContain(token);

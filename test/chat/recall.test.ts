@@ -1,10 +1,13 @@
 // What the model has of earlier turns, though the client sends back none of it.
 import { expect, test } from "vitest";
+import { KeyChain } from "../../orchestrator/gateway/recall/keys.ts";
+import { skipAhead } from "../store/databases.ts";
 import { sharedPen } from "../support/backends.ts";
 import { clientAt, LOOKUP, obedientModel, Talk, VARIABLES_GONE } from "./talk.ts";
 
+const DAY = 86_400_000;
 const model = obedientModel();
-const pen = sharedPen({ upstream: model.upstream, code: true });
+const pen = sharedPen({ upstream: model.upstream, code: true, limits: { lifetimeMs: DAY } });
 const READ = "run print(globals().get('x'))";
 
 let users = 0;
@@ -109,4 +112,41 @@ test("a failed or repeated request, a new system prompt and retrieved text all l
   chat.client = chat.client.withOptions({ defaultHeaders: { "idempotency-key": "once" } });
   const add = "run x += 1\nprint(x)";
   expect([await chat.fork().say(add), await chat.say(add)]).toEqual(["2", "2"]);
+});
+
+test("a reply that is stopped before any code leaves the variables, and an expired container is told of", async () => {
+  const chat = await talk();
+  await chat.say("run x = 1");
+  const stop = new AbortController();
+  model.whenAsked(() => stop.abort());
+  const request = { model: "m", messages: [...chat.messages, { role: "user", content: "Hm." }], ...chat.fields };
+  await expect(chat.client.chat.completions.create(request, { signal: stop.signal })).rejects.toThrow("aborted");
+  chat.messages.push(request.messages.at(-1), { role: "assistant", content: "Well, I" });
+  expect(await chat.say(READ)).toBe("1");
+
+  skipAhead(2 * DAY);
+  expect(await chat.say(READ)).toBe("None");
+  expect(model.seen()).toContain(VARIABLES_GONE);
+});
+
+test("the keys of stored replies are those that schema 5 began with", async () => {
+  const chain = new KeyChain("scope");
+  const call = (id) => ({ role: "assistant", content: [{ type: "tool_use", id, name: "f", input: {} }] });
+  const keys = [];
+  for (const message of [
+    { role: "user", content: "Go." },
+    call("toolu_01cPen7xa"),
+    call("call_1"),
+    { role: "assistant", content: "Done." },
+  ]) {
+    keys.push(await chain.add(message));
+  }
+  expect(keys).toMatchInlineSnapshot(`
+    [
+      undefined,
+      "HkMWpG4XX5euf0Pmv_JlKxhrgm7d6C_Tgn1L9zl_GXU",
+      "WZQE3Evh-p6-pmzzQ7sW1wNbjpfcrPa1BLoT639hWLs",
+      "MdXokiPRV_-fwAirQf0goC5-TMM_aA7fCK9pAxIrrxM",
+    ]
+  `);
 });

@@ -9,13 +9,20 @@ const textsOf = ({ content }) => (typeof content === "string" ? [content] : cont
 /** To `run CODE` it runs the code, and then says what that printed, or "Done.". To anything else it says "Hi.". */
 export function obedientModel() {
   const requests = [];
+  const listeners = [];
   function reply({ request, output }) {
+    listeners.pop()?.();
     requests.push(request);
     if (output) return output === "[no output]" ? "Done." : output;
     const code = textsOf(request.messages.at(-1)).flatMap((text) => /^run (.*)/ms.exec(text)?.[1] ?? [])[0];
     return code ? { code } : "Hi.";
   }
-  return { upstream: scriptedUpstream(Array(60).fill(reply)), seen: () => JSON.stringify(requests.at(-1)), requests };
+  return {
+    upstream: scriptedUpstream(Array(60).fill(reply)),
+    seen: () => JSON.stringify(requests.at(-1)),
+    requests,
+    whenAsked: (listener) => listeners.push(listener),
+  };
 }
 
 export const clientAt = (url: string, options = {}) =>

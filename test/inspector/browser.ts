@@ -35,10 +35,14 @@ export function useBrowser() {
   });
 }
 
+export async function newContext(options: BrowserContextOptions = {}) {
+  browser ??= await chromium.launch({ executablePath, args: NO_BACKGROUND_NETWORK });
+  return browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
+}
+
 /** The test fails if the page throws, or asks any other origin for anything. */
 export async function openInspector(url: string, options: BrowserContextOptions = {}) {
-  browser ??= await chromium.launch({ executablePath, args: NO_BACKGROUND_NETWORK });
-  const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
+  const context = await newContext(options);
   const page = await context.newPage();
   const requested: string[] = [];
   const faults: string[] = [];

@@ -12,7 +12,7 @@ import { echo } from "../support/tools.ts";
 // The routes under test are read from the app itself, so that a new one cannot be forgotten.
 const mounts = vi.spyOn(Hono.prototype, "route");
 
-const OPEN = /^\/(healthz|readyz|inspector.*)$/;
+const OPEN = /^\/(healthz|readyz|download|inspector.*)$/;
 
 function guardedRoutes() {
   const app = mounts.mock.contexts.findLast(({ routes }) => routes.some(({ path }) => path === "/healthz"));
@@ -20,7 +20,7 @@ function guardedRoutes() {
   return routes.map(({ method, path }) => [method, path.replace(/:\w+(\{.*?\})?/g, "x")]);
 }
 
-test("every route but the health checks and the empty page refuses a missing, unknown, revoked or wrong kind of key", async () => {
+test("every route but the health checks, the empty page and the links refuses a missing, unknown, revoked or wrong kind of key", async () => {
   const { url, store, keyFor } = await served();
   const [tenant, admin, oldTenant, oldAdmin] = [
     await keyFor("a"),

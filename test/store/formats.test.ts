@@ -40,6 +40,11 @@ test.for(versions)(
     const next = await messages.create({ ...request, messages: [...history, { role: "user", content: "Read it." }] });
     expect(resultIn(next).stdout).toBe("looked up\n");
 
+    // The migrations have added what later releases keep.
+    const conversations = store.conversations(gateway.blobs);
+    await conversations.add("acme", { id: "a", content: "kept", lastsMs: 60_000 });
+    expect(await conversations.path("acme", "a")).toMatchObject([{ content: "kept" }]);
+
     await store.audit.flush();
     const { head, fault } = await verifyChain(store.audit.lines(), auditHead);
     expect([head.seq > auditHead.seq, fault]).toEqual([true, undefined]);

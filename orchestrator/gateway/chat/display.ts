@@ -17,6 +17,7 @@ const HEADINGS = new Map([
 ]);
 
 const LINK_LINE = /^!?\[(?:\\.|[^\\\]\n]){0,600}\]\(\S{0,2000}\/download\?token=[\w-]+\)[ \t\r]*$/gm;
+const LINK_TOKEN = /(?<=\/download)\?token=link_[\w-]{43}/g;
 const REPLY_MARK = /^\[\/\/\]: # \((msg_\w+)\)$/gm;
 /** How front ends that keep reasoning in a message's text put it there. */
 const REASONING_TAGS = [
@@ -57,6 +58,11 @@ export function linkLine({ name, mimeType }: StoredFile, url: string): string {
 export function withoutDisplay(text: string): string {
   const words = REASONING_TAGS.reduce(withoutSpans, text).replace(LINK_LINE, "");
   return words === text ? text : words.trim();
+}
+
+/** A front end quotes the chat when it asks for a title, and a token must reach neither the model nor the audit log. */
+export function withoutTokens(text: string): string {
+  return text.includes("?token=link_") ? text.replace(LINK_TOKEN, "") : text;
 }
 
 function withoutSpans(text: string, { open, close }: { open: string; close: string }): string {

@@ -4,7 +4,7 @@ import { paced } from "../../core/pace.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
 import { callOf, fileBlock, imageBlock, resultOf } from "../openai/content.ts";
 import { JSON_OBJECT_PROMPT, outputFieldsOf, toolChoiceOf, toolOf, withoutNulls } from "../openai/options.ts";
-import { replyIdIn, withoutDisplay } from "./display.ts";
+import { replyIdIn, withoutDisplay, withoutTokens } from "./display.ts";
 import type { ChatMessage, ChatRequest } from "./schema.ts";
 
 type BlockMessage = Message & { content: Block[] };
@@ -75,7 +75,7 @@ function partsOf({ role, content }: ChatMessage, field: string): Block[] {
     if (part.type === "image_url") return imageBlock(part.image_url.url, `${field}.content.${at}.image_url.url`);
     if (part.type === "file") return fileBlock(part.file, `${field}.content.${at}.file`);
     const given = part.type === "text" ? part.text : part.refusal;
-    const text = role === "assistant" ? withoutDisplay(given) : given;
+    const text = role === "tool" ? given : withoutTokens(role === "assistant" ? withoutDisplay(given) : given);
     // The Messages API refuses a blank text, but a blank result is a value that code may be waiting for.
     return text.trim() || (role === "tool" && text) ? { type: "text", text } : [];
   });

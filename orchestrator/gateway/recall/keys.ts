@@ -59,5 +59,8 @@ function fingerprintOf(blocks: Block[]): string {
 }
 
 function asAsked(block: Block): unknown {
-  return block.type === "text" ? String(block.text).split(END_OF_RETRIEVED).at(-1)?.trim() : block;
+  if (block.type !== "text") return block;
+  const text = String(block.text);
+  const at = text.lastIndexOf(END_OF_RETRIEVED);
+  return text.slice(at < 0 ? 0 : at + END_OF_RETRIEVED.length).trim();
 }

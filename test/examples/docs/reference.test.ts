@@ -84,7 +84,7 @@ test("the routes are those that the gateway serves", () => {
     );
   const named = spans.flatMap((span) => {
     const [, method, path] =
-      /^(?:(GET|POST|PUT|DELETE) )?(?:http:\/\/[\d.:]+)?(\/(?:v1\/\w|admin\/\w|\w+z$|metrics|inspector|mcp)\S*)$/.exec(
+      /^(?:(GET|POST|PUT|DELETE) )?(?:http:\/\/[\d.:]+)?(\/(?:v1\/\w|admin\/\w|\w+z$|metrics|inspector|mcp|download)\S*)$/.exec(
         span,
       ) ?? [];
     return path ? { method, path } : [];
