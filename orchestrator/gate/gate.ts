@@ -101,7 +101,7 @@ export class Gate {
           return refusal("ValueError", `Invalid input for ${tool.name}: ${checked.fault.slice(0, MAX_FAULT_CHARS)}`);
         }
         admission.checked = checked;
-        const decision = call.closed ? cancelled() : await this.overseer.decide(call);
+        const decision = call.closed ? cancelled() : await this.overseer.decide(call, tool);
         if (typeof decision === "object") return decision;
         if (decision === "ask") return { kind: "ask" };
       }

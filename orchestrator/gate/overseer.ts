@@ -14,6 +14,7 @@ import type { Account } from "../core/quotas.ts";
 import { retry } from "../core/retry.ts";
 import type { Decision, InRun, Observer, PenEvent } from "../observe/events.ts";
 import type { ApprovalWait } from "../store/approvals.ts";
+import type { ToolTraits } from "../tools/define.ts";
 import type { HookCall, Hooks, Policy } from "./policy.ts";
 import { type Refusal, refusal } from "./verdicts.ts";
 
@@ -79,10 +80,10 @@ export class Overseer {
     await this.#controls.observer?.stored?.();
   }
 
-  async decide(call: OverseenCall): Promise<Refusal | "allow" | "ask"> {
+  async decide(call: OverseenCall, tool: ToolTraits): Promise<Refusal | "allow" | "ask"> {
     const { name } = call.record;
     const { policy, hooks } = this.#controls;
-    const rule = policy.ruleFor(this.run.tenant, name);
+    const rule = policy.ruleFor(this.run.tenant, tool);
     const deny = async (by: string, reason: string | undefined): Promise<Refusal> => {
       await this.#decided(call, "deny", by);
       return refusal("PermissionError", `Calling ${name} is denied by policy${reason ? `: ${reason}` : "."}`);

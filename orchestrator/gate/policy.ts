@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { Stub } from "../../protocol/link.ts";
 import { SERVER_TOOLS } from "../../protocol/messages.ts";
 import { CallpenError } from "../core/errors.ts";
+import { httpMethods, type ToolTraits } from "../tools/define.ts";
 
 export type PolicyAction = "allow" | "deny" | "ask";
 
@@ -12,6 +13,10 @@ export interface PolicyRule {
   tenant?: string | readonly string[] | undefined;
   /** The tools' own names, not their Python aliases. Without it, every tool. */
   tool?: string | readonly string[] | undefined;
+  /** HTTP methods. It matches only tools that have one, as those from OpenAPI do. */
+  method?: string | readonly string[] | undefined;
+  /** `false` matches every tool that is not known to be read-only. */
+  readOnly?: boolean | undefined;
   action: PolicyAction;
   /** How many calls that match this rule one run may make. */
   maxCalls?: number | undefined;
@@ -51,6 +56,8 @@ export const policySchema = z.array(
   z.strictObject({
     tenant: patterns.optional(),
     tool: patterns.optional(),
+    method: httpMethods.optional(),
+    readOnly: z.boolean().optional(),
     action: z.enum(["allow", "deny", "ask"]),
     maxCalls: z.int().nonnegative().optional(),
     reason: z.string().optional(),
@@ -77,18 +84,18 @@ export interface Rule extends Pick<PolicyRule, "action" | "maxCalls" | "reason">
 const NO_RULE: Rule = { name: "default", action: "allow" };
 
 export class Policy {
-  readonly #rules: { tenant: RegExp; tool: RegExp; rule: Rule }[];
+  readonly #rules: { tenant: RegExp; fits(tool: ToolTraits): boolean; rule: Rule }[];
 
   constructor(rules: z.output<typeof policySchema> = []) {
-    this.#rules = rules.map(({ tenant, tool, ...rule }, index) => ({
+    this.#rules = rules.map(({ tenant, tool, method, readOnly, ...rule }, index) => ({
       tenant: matcher(tenant),
-      tool: matcher(tool),
+      fits: toolMatcher(matcher(tool), method, readOnly),
       rule: { ...rule, name: `policy.${index}`, namesTools: tool !== undefined },
     }));
   }
 
-  ruleFor(tenant: string, tool: string): Rule {
-    return this.#rules.find((each) => each.tenant.test(tenant) && each.tool.test(tool))?.rule ?? NO_RULE;
+  ruleFor(tenant: string, tool: ToolTraits): Rule {
+    return this.#rules.find((each) => each.tenant.test(tenant) && each.fits(tool))?.rule ?? NO_RULE;
   }
 }
 
@@ -113,6 +120,13 @@ export function checkNames(rules: z.output<typeof policySchema>, hostTools: read
         return prefixed ? [`${at} matches no host tool. If it is not a client's tool, write "${prefixed.name}".`] : [];
       }),
   );
+}
+
+function toolMatcher(names: RegExp, methods: unknown[] | undefined, readOnly: boolean | undefined) {
+  return (tool: ToolTraits): boolean =>
+    names.test(tool.name) &&
+    (methods === undefined || methods.includes(tool.method)) &&
+    (readOnly === undefined || readOnly === (tool.readOnly ?? false));
 }
 
 function matcher(names = ["*"]): RegExp {

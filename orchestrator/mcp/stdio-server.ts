@@ -9,13 +9,13 @@ import { type CodeArguments, codeServer, loadSdk, type McpRequest, runResult } f
 import { describeCodeTool } from "../gateway/mcp/description.ts";
 import type { Container, Pen } from "../pen.ts";
 import { Catalogue } from "../tools/catalogue.ts";
-import { hostTool, type Tool } from "../tools/define.ts";
+import { hostTool, type Tool, type ToolTraits } from "../tools/define.ts";
 
 interface StdioServerOptions {
   pen: Pen;
   /** The pen's tools. */
   tools: readonly Tool[];
-  isDenied(tool: string): boolean;
+  isDenied(tool: ToolTraits): boolean;
   style: Style | undefined;
   /** Where the files that the code hands over are saved, besides being sent in the result. */
   outDir: string | undefined;

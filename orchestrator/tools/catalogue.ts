@@ -7,7 +7,7 @@ import { plainCalling, signature } from "./signatures.ts";
 
 export interface CatalogueOptions {
   /** A denied tool keeps its stub, so that calling it says why not, but nothing about it is shown. */
-  isDenied?: ((name: string) => boolean) | undefined;
+  isDenied?: ((tool: CatalogueTool) => boolean) | undefined;
   /** What the catalogue can be made again from, besides the host tools. It is stored with a run. */
   source?: string | undefined;
   style?: Style | undefined;
@@ -27,14 +27,14 @@ export class Catalogue {
     this.#options = options;
     this.source = source;
     this.style = style;
-    this.hasDeferred = tools.some(({ name, deferred }) => deferred && !isDenied(name));
+    this.hasDeferred = tools.some((tool) => tool.deferred && !isDenied(tool));
     const aliases = aliasesOf(tools.map(({ name }) => name));
     for (const tool of tools) {
       const { name } = tool;
       if (this.#tools.has(name)) throw new CallpenError("invalid_tool", `Two tools are named "${name}".`);
       this.#tools.set(name, tool);
       const alias = aliases.get(name) as string;
-      const doc = isDenied(name) ? "" : signature(alias, tool, style);
+      const doc = isDenied(tool) ? "" : signature(alias, tool, style);
       const plain = style === "plain" && (doc ? plainCalling(tool) : { parameters: [], returnsText: false });
       this.stubs.push({ name, alias, doc, ...(plain && { plain }) });
     }

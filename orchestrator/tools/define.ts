@@ -24,6 +24,10 @@ export interface Tool<Input = Untyped> {
   deferLoading?: boolean;
   /** What it is about, in a word or two. The prompt lists the areas of deferred tools. Default: its name's first word. */
   area?: string;
+  /** Says that it changes nothing, for the policy's rules to match on. */
+  readOnly?: boolean;
+  /** The HTTP method that it sends, for the policy's rules to match on. */
+  method?: HttpMethod;
   /** A string or bytes reach the code as they are, anything else as JSON, and an exception as `Error: …`. */
   run(input: Input, context: ToolContext): unknown;
 }
@@ -37,9 +41,23 @@ export interface CatalogueTool {
   /** Left out of the prompt, and found by searching from code. */
   deferred?: boolean | undefined;
   area?: string | undefined;
+  readOnly?: boolean | undefined;
+  method?: HttpMethod | undefined;
   /** A host tool has one. A call to a client tool pauses the run. */
   handler?: (input: unknown, context: ToolContext) => unknown;
 }
+
+/** All that the policy knows of a tool. */
+export type ToolTraits = Pick<CatalogueTool, "name" | "readOnly" | "method">;
+
+export const HTTP_METHODS = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE"] as const;
+export type HttpMethod = (typeof HTTP_METHODS)[number];
+
+/** One method or several, in either case. */
+export const httpMethods = z.preprocess(
+  (given) => [given].flat().map((each) => (typeof each === "string" ? each.toUpperCase() : each)),
+  z.array(z.enum(HTTP_METHODS)).min(1),
+);
 
 export const toolName = z.string().regex(/^[a-zA-Z0-9_-]{1,128}$/, "must match ^[a-zA-Z0-9_-]{1,128}$");
 
@@ -58,6 +76,8 @@ const definition = z.strictObject({
   output: schema.optional(),
   deferLoading: z.boolean().optional(),
   area: z.string().optional(),
+  readOnly: z.boolean().optional(),
+  method: z.enum(HTTP_METHODS).optional(),
   run: z.custom((run) => typeof run === "function", "must be a function"),
 });
 
@@ -92,6 +112,8 @@ export function hostTool(tool: Tool): CatalogueTool {
     ),
     deferred: tool.deferLoading,
     area: tool.area,
+    readOnly: tool.readOnly,
+    method: tool.method,
     handler: (value, context) => tool.run(value, context),
   };
 }

@@ -24,7 +24,7 @@ export function impliesCode(request: MessagesRequest, style: Style): boolean {
 /** The request's tools. Each that names no callers gets code as one, if code could call it. */
 export async function withCallersFromCode(
   { tools, tool_choice: choice }: MessagesRequest,
-  ruleFor: (tool: string) => Rule,
+  ruleFor: (tool: { name: string }) => Rule,
 ): Promise<RequestTool[]> {
   // Code may make several calls at once.
   if (choice?.disable_parallel_tool_use) return tools ?? [];
@@ -32,7 +32,7 @@ export async function withCallersFromCode(
   for (const tool of tools ?? []) {
     const isOpen = isCustom(tool) && !tool.allowed_callers && !faultOf(tool);
     // A forced tool must be one that the model can call itself, whatever the style and the hooks.
-    const isWanted = isOpen && tool.name !== choice?.name && ruleFor(tool.name as string).action !== "deny";
+    const isWanted = isOpen && tool.name !== choice?.name && ruleFor({ name: tool.name as string }).action !== "deny";
     const isCallable = isWanted && (await paced(() => hasReadableSchemas(tool)));
     widened.push(isCallable ? { ...tool, allowed_callers: ["direct", CURRENT_CALLER] } : tool);
   }

@@ -8,7 +8,7 @@ import { stringifyPaced } from "../core/paced-json.ts";
 import type { Style } from "../core/style.ts";
 import type { Rule } from "../gate/policy.ts";
 import { Catalogue } from "../tools/catalogue.ts";
-import type { CatalogueTool } from "../tools/define.ts";
+import type { CatalogueTool, ToolTraits } from "../tools/define.ts";
 import { signature } from "../tools/signatures.ts";
 import { bashTool, codeTool, editorTool } from "./code-tool.ts";
 import { hasOutputFormat, impliesCode, withCallersFromCode } from "./implied-code.ts";
@@ -61,7 +61,7 @@ export interface OfferContext {
   limits: Limits;
   inventory: Inventory;
   /** The rule for this request's tenant. */
-  ruleFor(tool: string): Rule;
+  ruleFor(tool: ToolTraits): Rule;
   hasCallHooks: boolean;
   /** Whether the operator allows the bash tool and the editor. */
   serverTools: { bash: boolean; editor: boolean };
@@ -167,13 +167,13 @@ export async function catalogueOf(
   const clientNames = new Set(tools.map(({ name }) => name));
   const callable = [...hostTools.filter(({ name }) => !clientNames.has(name)), ...fromClient];
   const source = await stringifyPaced(tools.map((tool) => (isClientTool(tool) ? tool : { name: tool.name })));
-  return paced(() => new Catalogue(callable, { isDenied: (name) => ruleFor(name).action === "deny", source, style }));
+  return paced(() => new Catalogue(callable, { isDenied: (tool) => ruleFor(tool).action === "deny", source, style }));
 }
 
 /** A direct call does not pass the gate, so it must not be a way round a rule or a hook. */
 function mustPassGate(tool: RequestTool, index: number, { ruleFor, hasCallHooks }: OfferContext): boolean {
   if (!isCustom(tool)) return false;
-  const { name, action, maxCalls, namesTools } = ruleFor(tool.name as string);
+  const { name, action, maxCalls, namesTools } = ruleFor({ name: tool.name as string });
   const isRestricted = action !== "allow" || maxCalls !== undefined;
   if (isCodeCallable(tool)) return isRestricted || hasCallHooks;
   if (!isRestricted || !namesTools) return false;

@@ -11,7 +11,7 @@ import { openBackend } from "../sandbox/choose.ts";
 import { Pool } from "../sandbox/pool.ts";
 import type { Blobs } from "../store/blobs.ts";
 import { Catalogue } from "../tools/catalogue.ts";
-import { type CatalogueTool, hostTool, type Tool } from "../tools/define.ts";
+import { type CatalogueTool, hostTool, type Tool, type ToolTraits } from "../tools/define.ts";
 
 export interface SandboxInfo {
   readonly backend: BackendName;
@@ -56,7 +56,7 @@ export async function openEngine(settings: PenSettings, options: EngineOptions):
   const policy = new Policy(settings.policy);
   const controls = { policy, hooks, approver, observer: allOf([options.observer, traces]) };
   const hostTools = settings.tools.map(hostTool);
-  const isDenied = (tool: string): boolean => policy.ruleFor(DEFAULT_TENANT, tool).action === "deny";
+  const isDenied = (tool: ToolTraits): boolean => policy.ruleFor(DEFAULT_TENANT, tool).action === "deny";
   const catalogue = new Catalogue(hostTools, { isDenied, style });
   const policyWarnings = checkNames(settings.policy, catalogue.stubs);
   function addTools(tools: readonly Tool[]): void {

@@ -20,7 +20,7 @@ test("a few functions are shown in full", () => {
 });
 
 test("23 functions are all named, but for a denied one", () => {
-  const description = describeWith(23, { isDenied: (name) => name.endsWith("_7") });
+  const description = describeWith(23, { isDenied: ({ name }) => name.endsWith("_7") });
   expect(description.match(/list_open_orders_\d+/g)).toHaveLength(22);
   expect(description).toMatch(/help\(name\).*search_tools/);
   expect(description).not.toContain("_7");

@@ -32,6 +32,21 @@ test("a schema that cannot be used costs only itself, with a warning", async () 
   ]);
 });
 
+test("one rule asks before each tool that does not hint that it is read-only", async () => {
+  const tools = [
+    { name: "read", annotations: { readOnlyHint: true } },
+    { name: "write", annotations: { readOnlyHint: false } },
+    { name: "odd", annotations: { readOnlyHint: "true" } },
+    { name: "silent" },
+  ];
+  const mcp = await connected({ mcpServers: { s: cannedServer({ "tools/list": { tools }, ...OK }) } });
+  const asked = [];
+  const hooks = { approve: ({ tool }) => asked.push(tool) > 0 };
+  const pen = await testPen({ tools: mcp.tools, policy: [{ readOnly: false, action: "ask" }], hooks });
+  const { stdout } = await pen.run("print(await s_read(), await s_write(), await s_odd(), await s_silent())");
+  expect([stdout, asked]).toEqual(["ok ok ok ok\n", ["s_write", "s_odd", "s_silent"]]);
+});
+
 test("names are mended and numbered whatever their order, and a sound name is kept", () => {
   const origins = [
     { server: "git hub", tool: "repos.list" },

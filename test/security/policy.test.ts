@@ -40,7 +40,7 @@ test("the first matching rule decides, and a name is matched whole", () => {
     ["a.b", "xx"],
     ["c", "db_dropped"],
   ];
-  expect(cases.map(([tenant, name]) => policy.ruleFor(tenant, name).name)).toEqual([
+  expect(cases.map(([tenant, name]) => policy.ruleFor(tenant, { name }).name)).toEqual([
     "policy.0",
     "policy.2",
     "policy.1",
@@ -49,7 +49,20 @@ test("the first matching rule decides, and a name is matched whole", () => {
   ]);
 });
 
+test("a rule matches on the method, and a tool counts as a write unless it is known to be read-only", () => {
+  const rules = [
+    { method: ["delete", "PUT"], action: "deny" },
+    { readOnly: false, action: "ask" },
+    { readOnly: true, tool: "a", action: "allow", maxCalls: 1 },
+  ];
+  const policy = new Policy(policySchema.parse(rules));
+  const tools = [{ method: "DELETE" }, { method: "POST" }, {}, { readOnly: true }, { readOnly: true, name: "b" }];
+  const decided = tools.map((traits) => policy.ruleFor("default", { name: "a", ...traits }).name);
+  expect(decided).toEqual(["policy.0", "policy.1", "policy.1", "policy.2", "default"]);
+});
+
 test.for([
+  [{ policy: [{ method: "REMOVE", action: "deny" }] }, /policy\.0\.method/],
   [{ policy: [{ tool: "a, b", action: "deny" }] }, /policy\.0\.tool/],
   [{ policy: [{ tools: "a", action: "allow" }] }, /policy\.0.*tools/],
   [{ policy: [{ tool: "a" }] }, /policy\.0\.action/],

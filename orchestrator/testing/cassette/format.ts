@@ -1,5 +1,6 @@
 // The cassette file. Users keep these in their repositories, so every later release must read every earlier version.
 import { z } from "zod";
+import { HTTP_METHODS } from "../../tools/define.ts";
 
 export const FORMAT = "callpen-cassette";
 /** Version 2 added `masked`, `optional`, and `code_tools` among the settings. */
@@ -38,6 +39,9 @@ const toolDefinition = z.strictObject({
   input: object,
   output: object.optional(),
   deferLoading: z.boolean().optional(),
+  /** So that the policy decides in a replay as it did in the recording. */
+  readOnly: z.boolean().optional(),
+  method: z.enum(HTTP_METHODS).optional(),
 });
 
 /** `input` is what the code sent. The outcomes: its result, its handler's error, its schema's complaint, or nothing. */

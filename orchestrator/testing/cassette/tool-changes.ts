@@ -19,7 +19,9 @@ export function toolChanges(recorded: Definition[], today: Definition[], masks: 
   const changes = pairs.flatMap(({ old, now }): ToolChange[] => {
     const was = old.name;
     if (now) {
-      const fields = Object.keys({ ...old, ...now }).filter((field) => !isSame(old[field], now[field]));
+      // An older cassette does not say which of an MCP server's tools are read-only.
+      const compared = Object.keys({ ...old, ...now }).filter((field) => field !== "readOnly" || field in old);
+      const fields = compared.filter((field) => !isSame(old[field], now[field]));
       if (fields.length === 0) return [];
       return [{ was, text: `The tool ${was} has another ${fields.join(" and ")}.\n${nearestDiff([old], now)}` }];
     }

@@ -20,6 +20,7 @@ const listedTool = z.object({
   description: z.string().catch(""),
   inputSchema: z.unknown().optional(),
   outputSchema: z.unknown().optional(),
+  annotations: z.object({ readOnlyHint: z.boolean() }).optional().catch(undefined),
 });
 
 type Listed = z.output<typeof listedTool>;
@@ -90,6 +91,7 @@ function hostToolOf(found: { name: string; listed: Listed; connection: Connectio
     name,
     description: listed.description,
     ...(connection.server.deferLoading && { deferLoading: true }),
+    ...(listed.annotations?.readOnlyHint && { readOnly: true }),
     run: (input, { signal }) => connection.call(listed, input, signal),
   };
   const usable = (key: "input" | "output", schema: unknown): Partial<Tool> => {
