@@ -130,6 +130,7 @@ export class Container extends EventEmitter<ContainerEvents> {
       do ready = await this.#prepare(request, origin, overseer, signal);
       while (ready.sandbox !== this.sandbox);
       const { run } = ready;
+      if (request.headers) run.useHeaders(request.headers);
       run.begin(request);
       this.#follow(run, release);
       if (!("edit" in request)) this.workspace.clearNotice(); // An edit that succeeds has no stderr.

@@ -1,6 +1,7 @@
 // What goes into a container and what comes out of it.
 import type { FromGuest, Job } from "../../protocol/link.ts";
 import type { WaitUntil } from "../core/events.ts";
+import type { HeaderValues } from "../core/forward-headers.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Account } from "../core/quotas.ts";
@@ -33,7 +34,9 @@ export interface ContainerOptions {
 export interface RunSettings {
   catalogue: Catalogue;
   /** The ids that go into the run's events. */
-  origin?: Partial<Pick<InRun, "runId" | "turnId" | "keyId">> | undefined;
+  origin?: Partial<Omit<InRun, "tenant" | "containerId">> | undefined;
+  /** For the tools that have `forwardHeaders`. Unlike `origin`, they are never stored. */
+  headers?: HeaderValues | undefined;
   inputs?: readonly InputFile[] | undefined;
   onOutput?: OnOutput | undefined;
   /** Takes each file that the run leaves in its output folder. */

@@ -6,7 +6,7 @@ import type { PenSettings } from "../config.ts";
 import { abortable } from "../core/async.ts";
 import { seconds } from "../core/limits.ts";
 import { DEFAULT_TENANT } from "../core/quotas.ts";
-import { Gate, type GateCall } from "../gate/gate.ts";
+import { Gate } from "../gate/gate.ts";
 import { Overseer } from "../gate/overseer.ts";
 import { Policy } from "../gate/policy.ts";
 import { type Refusal, refusal, type ToolReply } from "../gate/verdicts.ts";
@@ -51,11 +51,10 @@ export class DirectTools {
     const admission = gate.admit({ id, name, input });
     if (admission.kind === "refusal") return admission;
     const { toolWaitMs, approvalWaitMs } = this.#limits;
-    let signal = this.#signal;
-    const call: GateCall = { id, closed: false, record: { name, input }, admission, context: () => ({ signal }) };
+    const call = { id, closed: false, record: { name, input }, admission, signal: this.#signal };
     const pass = () => {
-      signal = AbortSignal.any([this.#signal, AbortSignal.timeout(toolWaitMs)]);
-      return abortable(gate.pass(admission, call), signal).catch(() => {
+      call.signal = AbortSignal.any([this.#signal, AbortSignal.timeout(toolWaitMs)]);
+      return abortable(gate.pass(admission, call), call.signal).catch(() => {
         this.#signal.throwIfAborted();
         return refusal("RuntimeError", `${name} gave no answer in ${seconds(toolWaitMs)} s`, "toolWaitMs");
       });

@@ -2,11 +2,13 @@
 
 import type { GuestCall } from "../../protocol/link.ts";
 import { messageOf, stackFrames } from "../core/errors.ts";
+import { forwardedSecrets, type HeaderValues, NO_HEADERS, pickHeaders } from "../core/forward-headers.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Logger } from "../core/logger.ts";
 import { pacedIfLong } from "../core/pace.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
-import type { CatalogueTool, ToolContext } from "../tools/define.ts";
+import type { CatalogueTool } from "../tools/define.ts";
+import { Context } from "./context.ts";
 import { InputChecker } from "./input-checker.ts";
 import type { OverseenCall, Overseer } from "./overseer.ts";
 import { type BytesEncoding, readResult } from "./result-text.ts";
@@ -35,7 +37,7 @@ export interface Spent {
 }
 
 export interface GateCall extends OverseenCall {
-  context(): ToolContext;
+  readonly signal: AbortSignal;
 }
 
 /** Resolves once a process that took over would know that the call has come this far. It waits while the store is down. */
@@ -45,6 +47,8 @@ export type BeforeEffect = (stage: "allow" | "started") => Promise<unknown> | un
 export class Gate {
   catalogue: Catalogue;
   spent: Spent = { calls: 0, inputBytes: 0 };
+  /** Of the latest request for the run, and never stored. Undefined from a takeover until the next request. */
+  requestHeaders: HeaderValues | undefined = NO_HEADERS;
   readonly overseer: Overseer;
   readonly #limits: Limits;
   readonly #logger: Logger;
@@ -91,9 +95,10 @@ export class Gate {
   async pass(admission: Admission, call: GateCall, beforeEffect?: BeforeEffect): Promise<Verdict> {
     const { tool } = admission;
     const cancelled = (): Refusal => refusal("RuntimeError", "The call was cancelled.");
-    // A call passes the gate a second time only after it has been approved.
+    // A call passes the gate again only after it has been approved, or has waited for a request's headers.
     const isApproved = admission.checked !== undefined;
     const stage = tool.handler ? "started" : "allow";
+    let headers = NO_HEADERS;
     try {
       if (!admission.checked) {
         const checked = await this.#checker.check(admission);
@@ -105,6 +110,10 @@ export class Gate {
         if (typeof decision === "object") return decision;
         if (decision === "ask") return { kind: "ask" };
       }
+      if (tool.forwardHeaders && !this.requestHeaders) {
+        await beforeEffect?.("allow");
+        return { kind: "needs headers" };
+      }
       if (tool.handler || isApproved) await beforeEffect?.(stage);
       let unrecorded = await this.overseer.confirmStored();
       if (unrecorded) {
@@ -115,12 +124,15 @@ export class Gate {
       if (unrecorded || call.closed) return unrecorded ?? cancelled();
       if (!tool.handler) return { kind: "for the client" };
       admission.hasHandlerStarted = true;
-      const { text, encoding } = await readResult(await tool.handler(admission.checked.value, call.context()));
-      return await this.reply(call, text, false, encoding);
+      headers = pickHeaders(tool.forwardHeaders, this.requestHeaders ?? NO_HEADERS);
+      const context = new Context(call, this.overseer.run, headers);
+      const { text, encoding } = await readResult(await tool.handler(admission.checked.value, context));
+      const hide = (): string => forwardedSecrets(headers).hideInData(text);
+      return await this.reply(call, tool.forwardHeaders ? await pacedIfLong(text.length, hide) : text, false, encoding);
     } catch (error) {
       if (!admission.hasHandlerStarted) return this.#failedBeforeHandler(admission, call, error);
       if (!call.closed) this.#logger.warn({ tool: tool.name, stack: stackFrames(error) }, "a tool handler threw");
-      return this.reply(call, `Error: ${messageOf(error)}`, true);
+      return this.reply(call, `Error: ${forwardedSecrets(headers).hideInError(messageOf(error))}`, true);
     }
   }
 

@@ -16,8 +16,8 @@ export interface ToolReply extends ResultText {
   failed: boolean;
 }
 
-/** After `ask` the call waits for a person, and then passes the gate again. */
-export type Verdict = Refusal | ToolReply | { kind: "for the client" } | { kind: "ask" };
+/** After `ask` the call waits for a person, and after `needs headers` for a request. Then it passes the gate again. */
+export type Verdict = Refusal | ToolReply | { kind: "for the client" } | { kind: "ask" } | { kind: "needs headers" };
 
 export function refusal(raises: Refusal["raises"], message: string, limit?: LimitName): Refusal {
   const text = limit ? `${message} (limits.${limit}).` : message;

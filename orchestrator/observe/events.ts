@@ -2,9 +2,9 @@
 // Events carry content. Each reader decides what of it to keep.
 import type { Job, JobKind } from "../../protocol/link.ts";
 import type { MessagesRequest, Usage } from "../../protocol/messages.ts";
+import type { Identity } from "../core/identity.ts";
 
-export interface Who {
-  tenant: string;
+export interface Who extends Identity {
   /** The id of the API key, if there was one. */
   keyId?: string | undefined;
 }

@@ -2,6 +2,7 @@ import type { EventEmitter } from "node:events";
 import type { FromGuest, GuestCall } from "../../protocol/link.ts";
 import { after } from "../core/clock.ts";
 import { emitAndWait } from "../core/events.ts";
+import type { HeaderValues } from "../core/forward-headers.ts";
 import { type Limits, MAX_BODY_BYTES, MIB, seconds } from "../core/limits.ts";
 import { pacedIfLong } from "../core/pace.ts";
 import type { Gate, Spent } from "../gate/gate.ts";
@@ -41,7 +42,7 @@ export interface CallTableOptions {
 
 /**
  * A run's open calls. Each is queued, and then in flight: at the gate or with its handler. From there it is answered,
- * or waits for approval and is queued again, or waits unpublished until a pause publishes it to the client.
+ * or waits for approval or headers and is queued again, or waits unpublished until a pause publishes it to the client.
  */
 export class CallTable {
   readonly #options: CallTableOptions;
@@ -50,6 +51,7 @@ export class CallTable {
     queued: new Set(),
     inFlight: new Set(),
     awaitingApproval: new Set(),
+    awaitingHeaders: new Set(),
     unpublished: new Set(),
     published: new Set(),
   };
@@ -188,6 +190,14 @@ export class CallTable {
     this.dispatch();
   }
 
+  /** Handlers that start from now on get these headers, and none of an earlier request's. */
+  useHeaders(headers: HeaderValues): void {
+    this.#options.gate.requestHeaders = headers;
+    if (this.#at.awaitingHeaders.size === 0) return;
+    for (const call of this.#at.awaitingHeaders) this.#move(call, "queued");
+    this.dispatch();
+  }
+
   cancelAll(): void {
     for (const call of this.#open.values()) this.#close(call, "cancelled");
     this.#options.answers.clear();
@@ -205,6 +215,7 @@ export class CallTable {
     if (call.closed) return;
     if (verdict.kind === "for the client") this.#holdForClient(call);
     else if (verdict.kind === "ask") this.#holdForApproval(call);
+    else if (verdict.kind === "needs headers") this.#holdForHeaders(call);
     else this.#answer(call, verdict);
     this.dispatch();
   }
@@ -237,6 +248,13 @@ export class CallTable {
     this.#setStage(call, "allow");
     call.stopWaiting();
     this.#move(call, "unpublished");
+  }
+
+  /** No tool wait runs meanwhile. If no request comes, the container's idle clock ends the run. */
+  #holdForHeaders(call: Call): void {
+    call.stopWaiting();
+    // They may have come while the call's stage was being stored.
+    this.#move(call, this.#options.gate.requestHeaders ? "queued" : "awaitingHeaders");
   }
 
   #awaitClient(calls: Call[], until: number): void {

@@ -1,7 +1,6 @@
 import type { Timer } from "../core/clock.ts";
 import type { Admission, GateCall } from "../gate/gate.ts";
 import type { Refusal } from "../gate/verdicts.ts";
-import type { ToolContext } from "../tools/define.ts";
 
 export interface CallRecord {
   name: string;
@@ -19,7 +18,7 @@ export interface CallRecord {
 export type CallStage =
   /** It waits for a person's approval. */
   | "ask"
-  /** The gate has allowed a call of a client tool, which no pause has yet published. */
+  /** The gate has allowed it. It waits for a pause to publish it, or for a request to bring its headers. */
   | "allow"
   /** Its handler may have run. */
   | "started"
@@ -27,7 +26,7 @@ export type CallStage =
   | "published";
 
 /** Where an open call is waiting in this process. Unlike its stage, this is not stored. See `CallTable`. */
-export type CallPlace = "queued" | "inFlight" | "awaitingApproval" | "unpublished" | "published";
+export type CallPlace = "queued" | "inFlight" | "awaitingApproval" | "awaitingHeaders" | "unpublished" | "published";
 
 /** One open call on the host. Only its `CallTable` changes it. */
 export class Call implements GateCall {
@@ -74,10 +73,6 @@ export class Call implements GateCall {
     return this.#controller.signal;
   }
 
-  context(): ToolContext {
-    return new Context(this);
-  }
-
   stopWaiting(): void {
     this.wait?.cancel();
     this.wait = undefined;
@@ -91,22 +86,5 @@ export class Call implements GateCall {
     if (status === "timed_out") this.#abortReason = new DOMException("The wait for this tool ran out.", "TimeoutError");
     if (status === "cancelled") this.#abortReason = reason ?? new DOMException("The call was cancelled.", "AbortError");
     if (this.#abortReason) this.#controller?.abort(this.#abortReason);
-  }
-}
-
-/** What a handler is given. `signal` is its own property, so it can be spread; one getter for all keeps that fast. */
-class Context implements ToolContext {
-  static readonly #SIGNAL = {
-    enumerable: true,
-    get(this: Context): AbortSignal {
-      return this.#call.signal;
-    },
-  };
-  declare readonly signal: AbortSignal;
-  readonly #call: Call;
-
-  constructor(call: Call) {
-    this.#call = call;
-    Object.defineProperty(this, "signal", Context.#SIGNAL);
   }
 }

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { FromGuest, GuestMessage, Job, ToGuest } from "../../protocol/link.ts";
 import { type Deferred, deferred } from "../core/async.ts";
 import { after, type Timer } from "../core/clock.ts";
+import type { HeaderValues } from "../core/forward-headers.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Logger } from "../core/logger.ts";
 import { Gate } from "../gate/gate.ts";
@@ -140,6 +141,7 @@ export class Run extends EventEmitter<RunEvents> {
   /** Goes on with a run that another process began. `hello` is the guest's, on the new link. */
   adopt(hello: FromGuest<"hello">, earlier: EarlierCalls): void {
     this.#earlier = earlier;
+    this.#gate.requestHeaders = undefined;
     this.#answers.count = hello.received;
     this.#apply("adopt");
     this.#options.overseer.note({ type: "run.adopted", kind: this.#initial.kind });
@@ -155,6 +157,11 @@ export class Run extends EventEmitter<RunEvents> {
     const { promise } = this.#nextStep;
     this.#reviewCalls();
     return promise;
+  }
+
+  /** Each request that comes for the run brings its own headers, for the tools that have `forwardHeaders`. */
+  useHeaders(headers: HeaderValues): void {
+    this.#calls.useHeaders(headers);
   }
 
   /** Ends a pause. The tools of `offered` rule the rest of the run, but the code keeps the style that it began in. */

@@ -1,18 +1,31 @@
 import { z } from "zod";
 import { CallpenError, messageOf, parseOrThrow } from "../core/errors.ts";
+import { type ForwardHeaders, forwardHeadersSchema } from "../core/forward-headers.ts";
 import { isObject } from "../core/json.ts";
 import { checkByJsonSchema, checkByZod, type InputCheck, isZod, jsonSchemaOf } from "./input-check.ts";
 import { type JsonSchema, normalize } from "./json-schema.ts";
 
-export interface ToolContext {
+/** What a handler is given beside its input. */
+export interface HandlerContext {
   /** Aborts when the answer is no longer wanted: the run ended, the code cancelled the call, or the wait ran out. */
+  readonly signal: AbortSignal;
+  readonly tenant: string;
+  /** The end user, as the client named them. callpen does not verify it. */
+  readonly user: string | undefined;
+  readonly runId: string;
+  /** Those of the tool's `forwardHeaders` that the request had, by their names in lower case. */
+  readonly headers: Readonly<Record<string, string>>;
+}
+
+/** What `run` needs from a program that calls it itself, as a unit test does. */
+export interface ToolContext extends Partial<HandlerContext> {
   readonly signal: AbortSignal;
 }
 
 // biome-ignore lint/suspicious/noExplicitAny: a JSON Schema gives no static type, and `unknown` would force casts.
 type Untyped = any;
 
-export interface Tool<Input = Untyped> {
+export interface Tool<Input = Untyped, Context = ToolContext> {
   name: string;
   /** Shown to the model. Say what the result looks like, since the code has to parse it. */
   description: string;
@@ -28,8 +41,10 @@ export interface Tool<Input = Untyped> {
   readOnly?: boolean;
   /** The HTTP method that it sends, for the policy's rules to match on. */
   method?: HttpMethod;
+  /** The headers of the request that `run` gets, such as the user's own token. They are hidden in what it gives back. */
+  forwardHeaders?: ForwardHeaders | undefined;
   /** A string or bytes reach the code as they are, anything else as JSON, and an exception as `Error: …`. */
-  run(input: Input, context: ToolContext): unknown;
+  run(input: Input, context: Context): unknown;
 }
 
 /** A host tool or a client tool, with its schema compiled. */
@@ -43,8 +58,9 @@ export interface CatalogueTool {
   area?: string | undefined;
   readOnly?: boolean | undefined;
   method?: HttpMethod | undefined;
+  forwardHeaders?: ForwardHeaders | undefined;
   /** A host tool has one. A call to a client tool pauses the run. */
-  handler?: (input: unknown, context: ToolContext) => unknown;
+  handler?: (input: unknown, context: HandlerContext) => unknown;
 }
 
 /** All that the policy knows of a tool. */
@@ -78,11 +94,12 @@ const definition = z.strictObject({
   area: z.string().optional(),
   readOnly: z.boolean().optional(),
   method: z.enum(HTTP_METHODS).optional(),
+  forwardHeaders: forwardHeadersSchema.optional(),
   run: z.custom((run) => typeof run === "function", "must be a function"),
 });
 
 /** Checks a tool's definition now, and gives `run` the type of `input`. */
-export function defineTool<Input = Record<string, Untyped>>(tool: Tool<Input>): Tool<Input> {
+export function defineTool<Input = Record<string, Untyped>>(tool: Tool<Input, HandlerContext>): Tool<Input> {
   hostTool(tool);
   return tool;
 }
@@ -114,6 +131,7 @@ export function hostTool(tool: Tool): CatalogueTool {
     area: tool.area,
     readOnly: tool.readOnly,
     method: tool.method,
+    forwardHeaders: tool.forwardHeaders,
     handler: (value, context) => tool.run(value, context),
   };
 }

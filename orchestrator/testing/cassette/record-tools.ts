@@ -1,4 +1,5 @@
 import { messageOf } from "../../core/errors.ts";
+import { forwardedSecrets } from "../../core/forward-headers.ts";
 import { isObject } from "../../core/json.ts";
 import { asHandlerResult, readResult } from "../../gate/result-text.ts";
 import { hostTool, type Tool } from "../../tools/define.ts";
@@ -47,17 +48,20 @@ export function recordingTools(tools: readonly Tool[], calls: RecordedCall[], ea
       earlier.refuseStandIns(name, sent);
       const call: RecordedCall = { tool: name, input: sent, outcome: "unanswered" };
       calls.push(call);
+      // The gate hides them too, but only after this.
+      const secrets = forwardedSecrets(context.headers);
       try {
         const result = await readResult(await tool.run(parsed, context));
         if (!context.signal.aborted)
           Object.assign(
             call,
-            { outcome: "answered", text: result.text },
+            { outcome: "answered", text: secrets.hideInData(result.text) },
             result.encoding && { encoding: result.encoding },
           );
         return asHandlerResult(result);
       } catch (error) {
-        if (!context.signal.aborted) Object.assign(call, { outcome: "failed", text: messageOf(error) });
+        if (!context.signal.aborted)
+          Object.assign(call, { outcome: "failed", text: secrets.hideInError(messageOf(error)) });
         throw error;
       }
     };

@@ -3,8 +3,9 @@ import { after } from "../../core/clock.ts";
 import { CallpenError, messageOf } from "../../core/errors.ts";
 import { seconds } from "../../core/limits.ts";
 import type { Logger } from "../../core/logger.ts";
+import type { Secrets } from "../../core/secrets.ts";
 import { type CallResult, textOf } from "./result.ts";
-import { type Secrets, secretsOf } from "./secrets.ts";
+import { secretsOf } from "./secrets.ts";
 import type { McpServer } from "./server.ts";
 import { openSession, type Session, SessionExpired, SessionLost } from "./session.ts";
 

@@ -1,0 +1,21 @@
+// On whose behalf something is done. Pure.
+import { z } from "zod";
+
+/** The Messages API's limit for `metadata.user_id`. Each of a run's records repeats the name. */
+const MAX_USER_CHARS = 512;
+
+/**
+ * Where a user's name came from: a field or a header of the request, or an option of the library. None of these is
+ * verified. The names are stored, so they must not change.
+ */
+export type UserSource =
+  "metadata.user_id" | "safety_identifier" | "user" | "x-callpen-user" | "x-openwebui-user-id" | "library";
+
+export interface Identity {
+  tenant: string;
+  /** The end user, if the client has named one. */
+  user?: string | undefined;
+  userSource?: UserSource | undefined;
+}
+
+export const userName = z.string().min(1).max(MAX_USER_CHARS, `may have ${MAX_USER_CHARS} characters`);
