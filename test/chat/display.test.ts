@@ -1,6 +1,7 @@
 // What a person in a chat is shown, and the files that go each way.
 import { toFile } from "@anthropic-ai/sdk";
 import { expect, test } from "vitest";
+import { withoutDisplay } from "../../orchestrator/gateway/chat/display.ts";
 import { scriptedUpstream } from "../../orchestrator/testing/index.ts";
 import { approvalsAt, sharedGateway } from "../doors/gateways.ts";
 import { skipAhead } from "../store/databases.ts";
@@ -64,9 +65,29 @@ test("attachments reach the sandbox, and are stored once however often they are 
   const read = "run import os\nprint({n: open('inputs/' + n).read() for n in sorted(os.listdir('inputs'))})";
   const listing = "{'.._b.xlsx': 'two', 'c.txt': 'three', 'image.png': 'one'}";
   expect(await chat.say([...attached, { type: "text", text: read }])).toBe(listing);
-  expect(model.requests.at(-1).messages[0].content[0].type).toBe("image");
   expect(await chat.say(read)).toBe(listing);
   expect((await files.list()).data).toHaveLength(3);
+});
+
+test("the model is shown the attachments that it can see, as what they really are", async () => {
+  const { chat } = await talk();
+  const kinds = { png: "\x89PNG\r\n\x1a\n", jpeg: "\xff\xd8\xff", gif: "GIF89a", webp: "RIFF\0\n\0\0WEBP" };
+  await chat.say([
+    { type: "image_url", image_url: { url: `data:image/tiff;base64,${btoa("II*\0")}` } },
+    { type: "image_url", image_url: { url: `data:image/png;base64,${btoa(kinds.jpeg)}` } },
+    ...Object.values(kinds).map((bytes) => ({ type: "file", file: { file_data: btoa(bytes) } })),
+  ]);
+  const shown = model.requests.at(-1).messages[0].content.flatMap(({ source }) => source?.media_type ?? []);
+  expect(shown).toEqual(["jpeg", ...Object.keys(kinds)].map((kind) => `image/${kind}`));
+  expect(model.seen()).toContain("/workspace/inputs/image.tif");
+});
+
+test.for([
+  ["<think>One ` mark.</think>A<think>Hm.</think> `b`", "A `b`"],
+  ["Use `<think>` and `</think>`.<think>Hm.</think>", "Use `<think>` and `</think>`."],
+  ['```html\n<details type="reasoning">a</details>\n```', '```html\n<details type="reasoning">a</details>\n```'],
+])("reasoning is taken out of %j, and a tag in code is not", ([sent, words]) => {
+  expect(withoutDisplay(sent)).toBe(words);
 });
 
 test("a link opens one file without a key until it expires, and reaches neither the log nor the model", async () => {

@@ -1,5 +1,6 @@
 // The shapes of chat completions, as the openai package reads them. No code runs here.
 import { describe, expect, test } from "vitest";
+import { routedUpstream } from "../../orchestrator/upstreams/router.ts";
 import { Upstream } from "../../orchestrator/upstreams/upstream.ts";
 import { sharedPen } from "../support/backends.ts";
 import { answers, calls, fails, modelServer, says, writeEvents } from "../support/messages-server.ts";
@@ -160,6 +161,12 @@ test.for([
 ])("a 400 names %s", async ([param, fields]) => {
   const { create } = await chatWith();
   await expect(create(fields)).rejects.toMatchObject({ status: 400, type: "invalid_request_error", param });
+});
+
+test("a model that is not there has OpenAI's code for that", async () => {
+  current = routedUpstream([]);
+  const reply = clientAt("http://pen", { fetch: (await pen()).fetch }).chat.completions.create(HELLO);
+  await expect(reply).rejects.toMatchObject({ status: 404, code: "model_not_found" });
 });
 
 test("a route that callpen lacks is a 404 in OpenAI's shape", async () => {

@@ -32,9 +32,16 @@ describe.each([WITH_SESSIONS, WITHOUT_SESSIONS])("in revision %s", (revision) =>
     expect(tools[0].description).toContain("async def effect(");
     expect("container" in tools[0].inputSchema.properties).toBe(revision === WITHOUT_SESSIONS);
 
-    const files = '{"chart.png": b"PNG", "big.bin": bytes(6 << 20)}';
+    // A JPEG under the wrong name, and what a failed savefig leaves.
+    const files = '{"chart.png": bytes([255, 216, 255]), "empty.png": b"", "big.bin": bytes(6 << 20)}';
     const { content } = await run(`for name, data in ${files}.items(): open("outputs/" + name, "wb").write(data)`);
-    expect(content.slice(2)).toEqual([{ type: "image", mimeType: "image/png", data: "UE5H" }]);
+    expect(content.slice(2)).toEqual([
+      { type: "image", mimeType: "image/jpeg", data: "/9j/" },
+      {
+        type: "resource",
+        resource: { uri: "callpen:outputs/empty.png", mimeType: "application/octet-stream", text: "" },
+      },
+    ]);
     const [, id] = /big.bin is too large to attach.*\/v1\/files\/(\w+)\/content/.exec(content[1].text);
     expect((await key.client.files.retrieveMetadata(id)).size_bytes).toBe(6 << 20);
     expect(await run("1 / 0")).toMatchObject({ isError: true, text: expect.stringContaining("ZeroDivisionError") });

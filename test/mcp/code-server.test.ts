@@ -60,12 +60,12 @@ test.each([false, true])("output files are handed over or kept, with --out %s", 
   };
   await client.connect(new StdioClientTransport({ ...server, env: bareEnvironment(), stderr: "ignore" }));
   const run = (code: string) => client.callTool({ name: "code_execution", arguments: { code } });
-  const files = `{"a.png": b"PNG", "b.csv": b"1,2", "big.txt": b"x" * (6 << 20), "c.bin": bytes([255])}`;
+  const files = `{"a.png": b"\\x89PNG\\r\\n\\x1a\\n", "b.csv": b"1,2", "big.txt": b"x" * (6 << 20), "c.bin": bytes([255])}`;
   const { content, isError } = await run(
     `for name, data in ${files}.items(): open("outputs/" + name, "wb").write(data)`,
   );
   expect(content.slice(2)).toMatchObject([
-    { type: "image", mimeType: "image/png", data: "UE5H" },
+    { type: "image", mimeType: "image/png", data: "iVBORw0KGgo=" },
     { resource: { mimeType: "text/csv", text: "1,2" } },
     { resource: { blob: "/w==" } },
   ]);

@@ -65,15 +65,27 @@ export function withoutTokens(text: string): string {
   return text.includes("?token=link_") ? text.replace(LINK_TOKEN, "") : text;
 }
 
+/** A tag after an odd number of backticks is in Markdown code, where it is the model's own word. */
 function withoutSpans(text: string, { open, close }: { open: string; close: string }): string {
   let kept = "";
+  let backticks = 0;
   for (let from = 0; ; ) {
     const start = text.indexOf(open, from);
     const end = start < 0 ? -1 : text.indexOf(close, start);
     if (end < 0) return kept + text.slice(from);
-    kept += text.slice(from, start);
-    from = end + close.length;
+    const next = end + close.length;
+    backticks += backticksIn(text, from, start);
+    const keptTo = backticks % 2 === 1 ? next : start;
+    backticks += backticksIn(text, start, keptTo);
+    kept += text.slice(from, keptTo);
+    from = next;
   }
+}
+
+function backticksIn(text: string, from: number, to: number): number {
+  let count = 0;
+  for (let at = from; at < to; at++) if (text[at] === "`") count++;
+  return count;
 }
 
 function clipped(text: string): string {

@@ -4,11 +4,11 @@ import { pathToFileURL } from "node:url";
 import mime from "mime";
 import type { OutputFile } from "../../container/local-files.ts";
 import { MIB } from "../../core/limits.ts";
+import { imageTypeOf } from "../images.ts";
+import { isShownInline } from "../send-file.ts";
 
 /** For all of a result's files as JSON. The SDK's client ends its session at a message of 10 MiB. */
 const MAX_SENT_BYTES = 5 * MIB;
-/** The kinds that models take as images. */
-const IMAGE_TYPE = /^image\/(?:png|jpeg|gif|webp)$/;
 
 type FileBlock =
   | { type: "image"; mimeType: string; data: string }
@@ -40,8 +40,11 @@ export class Attachments {
 
 async function blockOf({ name, path, bytes }: OutputFile): Promise<FileBlock> {
   const content = Buffer.from(await bytes());
-  const mimeType = mime.getType(name) ?? "application/octet-stream";
-  if (IMAGE_TYPE.test(mimeType)) return { type: "image", mimeType, data: content.toString("base64") };
+  const imageType = imageTypeOf(content);
+  if (imageType) return { type: "image", mimeType: imageType, data: content.toString("base64") };
+  const named = mime.getType(name);
+  // A client may take a resource for an image by its type alone.
+  const mimeType = named && !isShownInline(named) ? named : "application/octet-stream";
   const uri = path ? pathToFileURL(path).href : `callpen:outputs/${encodeURIComponent(name)}`;
   const body = isUtf8(content) ? { text: content.toString() } : { blob: content.toString("base64") };
   return { type: "resource", resource: { uri, mimeType, ...body } };

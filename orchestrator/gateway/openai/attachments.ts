@@ -8,6 +8,7 @@ import { CallpenError } from "../../core/errors.ts";
 import { idFrom } from "../../core/ids.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
 import type { DoorServices } from "../door.ts";
+import { imageTypeOf } from "../images.ts";
 
 type Source = { type: "base64"; media_type: string; data: string } | { type: "file"; file_id: string };
 type Attachment = Block & { source: Source; title?: string };
@@ -33,12 +34,20 @@ export async function withAttachments(
     const content: Block[] = [];
     for (const block of message.content as Block[]) {
       if (!isAttachment(block)) content.push(block);
-      else if (!hasCode) content.push(forPrompt(block));
-      else content.push(...(block.type === "image" ? [block] : []), await asUpload(services, tenant, block));
+      else if (!hasCode) content.push(asImage(block) ?? forPrompt(block));
+      else content.push(...[asImage(block) ?? []].flat(), await asUpload(services, tenant, block));
     }
     messages.push({ ...message, content });
   }
   return { ...request, messages };
+}
+
+/** Undefined unless models can see it. Code can still open any other, such as a TIFF. */
+function asImage(block: Attachment): Block | undefined {
+  const { source } = block;
+  if (source.type === "file") return block.type === "image" ? block : undefined;
+  const media_type = imageTypeOf(Buffer.from(source.data.slice(0, 32), "base64"));
+  return media_type ? { type: "image", source: { ...source, media_type } } : undefined;
 }
 
 function forPrompt(block: Attachment): Block {
