@@ -3,7 +3,7 @@ import { SkipReporter } from "./test/support/skips.ts";
 import { RUNS_SLOW } from "./test/support/slow.ts";
 
 /** Folders of test/ that take minutes. Each runs only as `vitest --mode NAME`. */
-const MODES = ["crash", "upgrade", "open-webui"];
+const MODES = ["soak", "upgrade", "open-webui"];
 
 export default defineConfig(({ mode }) => ({
   test: {
@@ -15,8 +15,8 @@ export default defineConfig(({ mode }) => ({
     maxWorkers: 3,
     // Importing the product again for each file would take longer than the tests do.
     isolate: false,
-    // Generous, because no test is about speed.
-    testTimeout: MODES.includes(mode) ? 900_000 : 60_000,
+    // Generous, because no test is about speed. The soak may be asked for hours, and notices by itself if it is stuck.
+    testTimeout: mode === "soak" ? 0 : MODES.includes(mode) ? 900_000 : 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 30_000, interval: 20 } },
   },

@@ -27,7 +27,7 @@ step_conformance() { conformance_on bubblewrap; }
 
 step_crash() {
   use_docker
-  CRASH_KILLS=8 npm run test:crash -- sqlite
+  npm run test:soak -- crash
 }
 
 step_install() { npm run test:package -- --quick; }

@@ -1,9 +1,10 @@
 // Two gateways on one PostgreSQL database, with no sticky routing.
-import { readdirSync } from "node:fs";
+import { cpSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { defaultBackend } from "../support/backends.ts";
 import { Chat, callsIn, refusalOf, resultIn } from "../support/messages-client.ts";
-import { hasPostgres, startPostgres } from "../support/postgres.ts";
+import { hasPostgres, query, startPostgres } from "../support/postgres.ts";
 import { SLOW } from "../support/slow.ts";
 import { deployment, turnsOf } from "./deployment.ts";
 
@@ -116,4 +117,29 @@ print(await asyncio.gather(hold(key="cut"), return_exceptions=True), await effec
       .poll(async () => resultIn(await a.client.messages.create(chat.request("Again.")))?.stdout)
       .toBe("again\n");
   });
+
+  test.runIf(defaultBackend.name === "bubblewrap")(
+    "a copy of the database and the folder leaves the sandboxes alone",
+    SLOW,
+    async () => {
+      const [script, databaseUrl] = [turnsOf("print(await lookup())"), await postgres.newDatabase()];
+      const site = deployment(script, { databaseUrl });
+      const original = await site.start();
+      const chat = new Chat(original.client);
+      await chat.say();
+      await original.stop("SIGTERM");
+      const name = new URL(databaseUrl).pathname.slice(1);
+      await query(databaseUrl, `create database ${name}_copy template ${name}`);
+      const copy = deployment(script, { databaseUrl: `${databaseUrl}_copy` });
+      const filter = (path) => !statSync(path).isSocket();
+      cpSync(join(site.cwd, "data"), join(copy.cwd, "data"), { recursive: true, filter });
+
+      const second = await copy.start();
+      const lost = await second.client.messages.create(chat.continuation(() => "to the copy"));
+      expect(resultIn(lost).stderr).toContain("The sandbox was lost");
+      await second.stop("SIGINT");
+      chat.client = (await site.start()).client;
+      expect(resultIn(await chat.answer(() => "kept")).stdout).toBe("kept\n");
+    },
+  );
 });
