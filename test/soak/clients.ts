@@ -65,6 +65,7 @@ export class Clients extends EventEmitter<{ answered: []; refused: [] }> {
     // A stream that has begun can no longer send a status.
     if (!kind?.startsWith(error.status ?? "") || !isExplained) throw error;
     this.#site.tally.add(`retry: ${kind}`);
+    this.#site.note(`retry: ${error.message}`);
     this.emit("refused");
     return kind;
   }

@@ -46,6 +46,13 @@ export class Effects {
     return [tool === "guarded" ? "call: approved, and made" : "call: made"];
   }
 
+  /** For while conversations are under way. */
+  checkNoneRepeated(): void {
+    const ledger = this.#site.deployment.calls().sort();
+    const repeated = ledger.filter((line, index) => line === ledger[index + 1]);
+    expect(repeated, "Calls that were made twice").toEqual([]);
+  }
+
   check(): void {
     const ledger = this.#site.deployment.calls();
     const times = new Map([...this.#allowed.keys()].map((line) => [line, 0]));

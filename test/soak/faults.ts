@@ -21,14 +21,14 @@ export interface Targets {
   disk: ReturnType<typeof smallDisk> | undefined;
 }
 
-export async function inflictFaults(kills: number, targets: Targets, draw: Draw): Promise<void> {
+export async function inflictFaults(kills: number, targets: Targets, draw: Draw, signal: AbortSignal): Promise<void> {
   const { site, clients, disk } = targets;
   const count = (fault: Fault) => site.tally.of(`fault: ${fault}`);
   // One of each other fault for 25 kills, and more in a short run.
   const isDue = (fault: Fault) => count(fault) * Math.min(25, kills / 4) <= count("kill") && draw(2) === 0;
-  while (count("kill") < kills) {
+  while (count("kill") < kills && !signal.aborted) {
     for (let answers = draw(10) ? 1 + draw(2) : 8; answers > 0; answers--) {
-      await once(clients, "answered", { signal: AbortSignal.timeout(STUCK_MS) });
+      await once(clients, "answered", { signal: AbortSignal.any([signal, AbortSignal.timeout(STUCK_MS)]) });
     }
     await expect.poll(() => clients.longestWaitMs, { timeout: STUCK_MS }).toBeLessThan(STARVED_MS);
     await sleep(draw(250));

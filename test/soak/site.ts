@@ -28,8 +28,9 @@ const CONFIG = {
 
 /** Gateways that have loaded their code and wait to replace one, so that loading and serving overlap. */
 const STANDBYS = 2;
+const EVENTS_SHOWN = 300;
 
-export class Site extends EventEmitter<{ up: [] }> {
+export class Site extends EventEmitter<{ up: []; fault: [Fault] }> {
   readonly tally = new Tally();
   readonly deployment: ReturnType<typeof deployment>;
   readonly dataDir: string;
@@ -37,6 +38,7 @@ export class Site extends EventEmitter<{ up: [] }> {
   readonly gateways = [];
   readonly #env: Record<string, string>;
   readonly #standbys = [];
+  readonly #events: string[] = [];
   readonly #faultEndedAt = new Map<Fault, number>();
 
   constructor({ dataDir = tempFolder(), databaseUrl = "", backend }) {
@@ -61,11 +63,22 @@ export class Site extends EventEmitter<{ up: [] }> {
 
   async during(fault: Fault, work: () => Promise<unknown>): Promise<void> {
     this.tally.add(`fault: ${fault}`);
-    if (fault === "kill" && this.tally.of("fault: kill") % 100 === 0)
-      console.log(`${this.tally.of("fault: kill")} kills`);
+    this.emit("fault", fault);
+    this.note(`${fault} begins`);
     this.#faultEndedAt.set(fault, Number.POSITIVE_INFINITY);
     await work();
     this.#faultEndedAt.set(fault, performance.now());
+    this.note(`${fault} has ended`);
+  }
+
+  note(event: string): void {
+    this.#events.push(`${Date.now()} ${event}`);
+  }
+
+  /** What led up to a failure: the faults, the retries and the gateways' logs. */
+  recentEvents(): string {
+    const logs = this.gateways.map(({ output }) => output.stderr);
+    return [...this.#events.slice(-EVENTS_SHOWN), "The logs of the last gateways:", ...logs].join("\n");
   }
 
   hasSuffered(faults: Fault[], since: number): boolean {
@@ -80,7 +93,7 @@ export class Site extends EventEmitter<{ up: [] }> {
     expect(code, `The gateway's exit code. Its log:\n${stderr}`).toBe(signal === "SIGKILL" ? null : 0);
     for (const line of stderr.split("\n").filter((each) => /^{"level":[456]0.*}$/.test(each))) {
       this.tally.add(`log: ${JSON.parse(line).msg.replace(/(: |\n).*/s, "")}`);
-      if (process.env.SOAK_LOG) console.log(line);
+      this.#events.push(line);
     }
   }
 

@@ -1,5 +1,5 @@
 // Mixed conversations under faults, for `npm run test:soak`. docs/scaling.md says what it checks.
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFailed, onTestFinished } from "vitest";
 import { defaultBackend } from "../support/backends.ts";
 import { tempFolder } from "../support/child.ts";
 import { Clients } from "./clients.ts";
@@ -14,6 +14,7 @@ import { ownPostgres, smallDisk, sqliteIn } from "./storage.ts";
 
 const SEED = Number(process.env.SOAK_SEED ?? 1);
 const CLIENTS = 4;
+const KILLS_PER_REPORT = 25;
 
 export async function soak({ usualKills, onlyKills = false, replicas = 1, backend = defaultBackend }) {
   const kills = Number(process.env.SOAK_KILLS ?? usualKills);
@@ -23,27 +24,39 @@ export async function soak({ usualKills, onlyKills = false, replicas = 1, backen
   const site = new Site({ dataDir, databaseUrl: database.url, backend });
   const { tally } = site;
   onTestFinished(() => console.log(`Seed ${SEED}, on ${backend.name}:\n${tally}`));
+  onTestFailed(() => console.error(site.recentEvents()));
   await site.open(replicas);
   const clients = new Clients(site);
   const shared = { site, clients, effects: new Effects(site), files: new StoredFiles(clients, tally) };
 
-  let isEnding = false;
+  const began = performance.now();
+  site.on("fault", (fault) => {
+    const count = tally.of("fault: kill");
+    if (fault !== "kill" || count % KILLS_PER_REPORT > 0) return;
+    const seconds = Math.round((performance.now() - began) / 1000);
+    console.log(`${count} of ${kills} kills and ${tally.of("conversations")} conversations in ${seconds} s`);
+    shared.effects.checkNoneRepeated();
+  });
+
+  const ended = new AbortController();
   async function talk(_: unknown, client: number) {
-    for (let round = 0; !isEnding; round++) {
+    for (let round = 0; !ended.signal.aborted; round++) {
       const name = `client${client}-round${round}`;
-      // The run goes on, since one that takes an hour should show all that is wrong.
       await new Conversation(name, SEED, shared).hold().catch((error) => {
-        console.error(`${name}: ${error.stack}`, ...(error.showDiff ? [error.actual, error.expected] : []));
-        tally.add("conversations that went wrong");
+        site.note(`${name} went wrong`);
+        throw error;
       });
     }
   }
-  const faults = inflictFaults(kills, { site, clients, database, disk }, seeded(`${SEED}`)).finally(() => {
-    isEnding = true;
+  const faults = inflictFaults(kills, { site, clients, database, disk }, seeded(`${SEED}`), ended.signal);
+  const talks = Array.from({ length: CLIENTS }, talk);
+  await Promise.all([faults.then(() => ended.abort()), ...talks]).catch(async (error) => {
+    // A fault that is under way would otherwise start a gateway that nothing stops.
+    ended.abort();
+    await faults.catch(() => {});
+    throw error;
   });
-  await Promise.all([faults, ...Array.from({ length: CLIENTS }, talk)]);
 
-  expect(tally.of("conversations that went wrong")).toBe(0);
   await expectNoLeftovers(site, database);
   await shared.files.check(seeded(`${SEED} check`));
   shared.effects.check();
