@@ -86,7 +86,7 @@ for (const [at, door] of DOORS.entries()) {
       expect(await run("print(x)")).toBe("42\n");
       expect(await other("print(x)")).toContain("NameError");
       keyNow = (await keyFor("stranger")).secret;
-      expect(await run("print(x)")).toMatch(/NameError|Container not found|session has ended/);
+      expect(await run("print(x)")).toMatch(/NameError|Container not found|no such response|session has ended/);
     });
 
     test("denies by policy, asks for approval, and records both", async () => {

@@ -70,6 +70,42 @@ function chatCompletions({ url, key, model, fetch }: Connection): Run {
   };
 }
 
+/** Stored, it asks for programs and names the last response. If not, it asks for no code and sends every item again. */
+function responses({ store, stream }): Door["connect"] {
+  const lookup = { type: "function", name: "lookup", parameters: { type: "object" } };
+  const programs = [{ type: "programmatic_tool_calling" }, { ...lookup, allowed_callers: ["programmatic"] }];
+  return ({ url, key, model, fetch }) => {
+    const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: key, maxRetries: 0, fetch });
+    const items = [];
+    let previous_response_id: string | undefined;
+    async function send(input: object[]) {
+      items.push(...input);
+      const request = store
+        ? { model, tools: programs, input, previous_response_id }
+        : { model, tools: [lookup], input: items, store };
+      const response = await (stream
+        ? client.responses.stream(request).finalResponse()
+        : client.responses.create(request));
+      items.push(...response.output);
+      previous_response_id = response.id;
+      return response;
+    }
+    return async (code) => {
+      for (let input: object[] = [{ role: "user", content: code }]; ; ) {
+        const { output, output_text } = await send(input);
+        input = output
+          .filter(({ type }) => type === "function_call")
+          .map(({ call_id, arguments: text }) => ({
+            type: "function_call_output",
+            call_id,
+            output: lookUp(JSON.parse(text)),
+          }));
+        if (input.length === 0) return output_text;
+      }
+    };
+  };
+}
+
 function mcp(revision: string): Door["connect"] {
   return async ({ url, key, fetch }) => {
     const { run } = await mcpClient(url, key, { revision, fetch });
@@ -87,6 +123,14 @@ export const DOORS: Door[] = [
     isVariant: true,
   },
   { name: "Chat completions", connect: chatCompletions, hasModel: true, storesReplies: true },
+  { name: "Responses", connect: responses({ store: true, stream: false }), hasModel: true, storesReplies: true },
+  {
+    name: "Responses, streamed and not stored",
+    connect: responses({ store: false, stream: true }),
+    hasModel: true,
+    storesReplies: true,
+    isVariant: true,
+  },
   { name: "MCP", connect: mcp(WITH_SESSIONS), hasModel: false },
   { name: "MCP without sessions", connect: mcp(WITHOUT_SESSIONS), hasModel: false, isVariant: true },
 ];
