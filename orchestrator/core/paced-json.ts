@@ -1,5 +1,5 @@
 // JSON of any size, read and written without holding the event loop.
-import { createHash } from "node:crypto";
+import { createHash, hash } from "node:crypto";
 import { JsonReader, type ReadOptions } from "./json-reader.ts";
 import { jsonPieces, PIECE_WEIGHT, type Replacer, weighsMoreThan } from "./json-writer.ts";
 import { inSteps } from "./pace.ts";
@@ -44,7 +44,9 @@ export async function jsonBytes(value: unknown, replacer?: Replacer): Promise<nu
 }
 
 export async function digestOf(value: unknown, replacer?: Replacer): Promise<string> {
-  const hash = createHash("sha256");
-  await writePaced(value, (piece) => hash.update(piece), replacer);
-  return hash.digest("base64url");
+  // A history has a digest for each message, and for a short one a `Hash` object costs more than the hashing.
+  if (!isLarge(value)) return hash("sha256", JSON.stringify(value, replacer) ?? "null", "base64url");
+  const running = createHash("sha256");
+  await writePaced(value, (piece) => running.update(piece), replacer);
+  return running.digest("base64url");
 }

@@ -2,6 +2,8 @@
 // adds to its parent, so n turns cost n.
 import { type Kysely, type Selectable, sql } from "kysely";
 import { parseExactly } from "../../protocol/exact-json.ts";
+import { STEP_BYTES } from "../core/json-reader.ts";
+import { paced } from "../core/pace.ts";
 import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 import type { Blobs } from "./blobs.ts";
 import { prepared } from "./prepared.ts";
@@ -143,7 +145,10 @@ type Row = Pick<Selectable<Tables["entries"]>, "id" | "conversation_id" | "paren
 type Lookup = { tenant: string; now: number };
 
 async function entryOf<Content>({ id, conversation_id, parent_id, content: json }: Row): Promise<Entry<Content>> {
-  const content = (await parsePaced(Buffer.from(json), { parse: parseExactly })) as Content;
+  // Each request reads all the entries of its conversation, and nearly all are too short to be worth cutting up.
+  const parse = (): unknown =>
+    json.length > STEP_BYTES ? parsePaced(Buffer.from(json), { parse: parseExactly }) : parseExactly(json);
+  const content = (await paced(parse)) as Content;
   return { id, conversationId: conversation_id, parentId: parent_id, content };
 }
 

@@ -20,6 +20,8 @@ import type { ResponseRequest } from "./schema.ts";
 import { itemsOf, StoredResponses } from "./stored.ts";
 import { viewOf } from "./tools.ts";
 
+const OPENING = ["created", "in_progress"];
+
 export interface Arrival {
   request: ResponseRequest;
   settings: Settings;
@@ -37,7 +39,7 @@ export class Responder {
     this.#arrival = arrival;
   }
 
-  /** The last event holds the whole response, which has been stored by then. */
+  /** The last event holds the whole response, which has been stored by then. Only a stream gets the others. */
   async *events(caller: Caller): AsyncGenerator<ResponseEvent> {
     const { conversations, limits } = this.#services;
     const { request, settings, bodyBytes } = this.#arrival;
@@ -92,17 +94,18 @@ export class Responder {
       if (event.type === "message_start") {
         this.#outcome = begun(responseIdOf(hasCode ? String(event.message.id) : undefined), request);
         output = new Output(this.#outcome.id, view, history);
-        yield this.#lifecycle("created", this.#outcome);
-        yield this.#lifecycle("in_progress", this.#outcome);
+        if (request.stream) yield* OPENING.map((name) => this.#lifecycle(name, this.#outcome as Outcome));
       }
-      yield* await output.add(event);
+      const events = await output.add(event);
+      if (request.stream) yield* events;
     }
     const { reply } = output;
     if (reply.content.some(isServerResult)) {
       const fileIds = [...(file_ids ?? []), ...fileIdsIn(reply.content)];
       await new ContainerFiles(services, tenant, containerIdOf(reply)).add(fileIds);
     }
-    yield* await output.end(await services.files.withIds(tenant, filesToCite(history, reply)));
+    const closing = await output.end(await services.files.withIds(tenant, filesToCite(history, reply)));
+    if (request.stream) yield* closing;
     return ended({ ...(this.#outcome as Outcome), output: output.items }, reply);
   }
 
