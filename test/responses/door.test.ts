@@ -161,6 +161,18 @@ test("a stored response is its tenant's to continue, list and delete, and instru
   await expect(next(second, "1")).rejects.toMatchObject(unknown);
 });
 
+test("responses that share their settings keep them until the last is deleted", async () => {
+  const { client, create, entries } = await connect();
+  const settings = { instructions: "Speak as a heron.", metadata: { case: "7" } };
+  const first = await create({ ...settings, input: say("One.") });
+  const second = await create({ ...settings, input: say("Two."), previous_response_id: first.id });
+  expect(entries().match(/heron/g)).toHaveLength(1);
+  await client.responses.delete(first.id);
+  expect(await client.responses.retrieve(second.id)).toMatchObject(settings);
+  await client.responses.delete(second.id);
+  expect(entries()).not.toContain("heron");
+});
+
 test("a reply that is cut short is incomplete, and a stream that fails raises", async () => {
   const cutOff = (response) => writeEvents(response, [...eventsOfReply(replyOf([says("So")]))].slice(0, 3)).end();
   const { upstream } = await modelServer([answers([says("So")], { stop_reason: "max_tokens" }), cutOff]);

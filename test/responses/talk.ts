@@ -1,4 +1,6 @@
 // An application's side of the Responses API, through the unmodified SDK, and a model that does as the user says.
+import { join } from "node:path";
+import Libsql from "libsql";
 import OpenAI from "openai";
 import { sharedGateway } from "../doors/gateways.ts";
 
@@ -25,6 +27,14 @@ function obey({ output, request }) {
   return first.text.startsWith("{") ? JSON.parse(first.text) : { code: first.text };
 }
 
+/** All that the doors have stored, as one text. */
+function entriesIn(dataDir: string): string {
+  const database = new Libsql(join(dataDir, "callpen.db"));
+  const rows = database.prepare("select content from entries").all();
+  database.close();
+  return JSON.stringify(rows);
+}
+
 /** Each call of the result gives a client of a new tenant. */
 export function gatewayWith(options = {}) {
   const asked = [];
@@ -32,11 +42,11 @@ export function gatewayWith(options = {}) {
   const gateway = sharedGateway(() => ({ script: Array(12).fill(step), ...options }));
   let tenants = 0;
   return async () => {
-    const { url, keyFor } = await gateway();
+    const { url, keyFor, dataDir } = await gateway();
     const { secret, client: anthropic } = await keyFor(`tenant${tenants++}`);
     const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: secret, maxRetries: 0 });
     const create = (fields) => client.responses.create({ model: "m", ...fields });
     const next = (previous, input) => create({ tools: previous.tools, previous_response_id: previous.id, input });
-    return { url, secret, client, anthropic, create, next, asked };
+    return { url, secret, client, anthropic, create, next, asked, entries: () => entriesIn(dataDir) };
   };
 }

@@ -22,15 +22,28 @@ const SETTINGS = {
   user: null,
 };
 
+const NO_TOKENS = { image_tokens: 0, text_tokens: 0 };
+
 /** What no request can change here. */
 const FIXED = {
   object: "response",
   background: false,
+  billing: { payer: "developer" },
   frequency_penalty: 0,
   max_tool_calls: null,
   moderation: null,
   presence_penalty: 0,
   service_tier: "default",
+  tool_usage: {
+    image_gen: {
+      input_tokens: 0,
+      input_tokens_details: NO_TOKENS,
+      output_tokens: 0,
+      output_tokens_details: NO_TOKENS,
+      total_tokens: 0,
+    },
+    web_search: { num_requests: 0 },
+  },
   top_logprobs: 0,
   truncation: "disabled",
 };

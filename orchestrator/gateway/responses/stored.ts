@@ -1,7 +1,7 @@
 // The responses that a client has asked to store. Each is an entry of a conversation, under the one that it continues.
 import { CallpenError } from "../../core/errors.ts";
 import { MAX_BODY_BYTES } from "../../core/limits.ts";
-import { jsonBytes, stringifyPaced } from "../../core/paced-json.ts";
+import { digestOf, jsonBytes } from "../../core/paced-json.ts";
 import type { Conversations, Entry } from "../../store/conversations.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
 import { itemIdOf, originOf } from "./ids.ts";
@@ -12,13 +12,15 @@ import { type Outcome, responseOf, type Settings } from "./response.ts";
 export interface StoredResponse {
   outcome: Outcome;
   input: Item[];
-  /** Tools are long and seldom change, so this may be the id of an earlier response that has the same settings. */
-  settings: Settings | string;
+  /** Tools and instructions are long and seldom change, so a conversation's responses share an entry that has them. */
+  settingsId: string;
   /** Its first response's user, under whom the conversation's code is kept. */
   scope: string;
   /** The size of its items and of all before it. */
   historyBytes: number;
 }
+
+type NewResponse = Pick<StoredResponse, "outcome" | "input" | "scope"> & { settings: Settings };
 
 export type Chain = Entry<StoredResponse>[];
 
@@ -85,14 +87,17 @@ export class StoredResponses {
     throw new CallpenError("too_large", problem);
   }
 
-  async add(chain: Chain, response: Omit<StoredResponse, "historyBytes">, lastsMs: number): Promise<void> {
-    const { input, outcome, settings } = response;
+  async add(chain: Chain, { settings, ...response }: NewResponse, lastsMs: number): Promise<void> {
+    const { input, outcome } = response;
+    const { id } = outcome;
     const parent = chain.at(-1);
-    const holder = chain.findLast(({ content }) => typeof content.settings !== "string");
-    const isSame = holder && (await stringifyPaced(holder.content.settings)) === (await stringifyPaced(settings));
+    const settingsId = `settings:${chain[0]?.id ?? id}:${await digestOf(settings)}`;
     const historyBytes = (parent?.content.historyBytes ?? 0) + (await jsonBytes([input, outcome.output]));
-    const content: StoredResponse = { ...response, settings: isSame ? holder.id : settings, historyBytes };
-    await this.#conversations.add(this.#tenant, { id: outcome.id, parent, content, lastsMs });
+    const content: StoredResponse = { ...response, settingsId, historyBytes };
+    await this.#conversations.add(this.#tenant, { id, key: settingsId, parent, content, lastsMs });
+    if (settingsId === parent?.content.settingsId) return;
+    const own = parent ?? (await this.#conversations.get(this.#tenant, id));
+    await this.#conversations.add(this.#tenant, { id: settingsId, parent: own, content: settings, lastsMs });
   }
 
   async get(id: string): Promise<StoredResponse> {
@@ -102,15 +107,16 @@ export class StoredResponses {
   }
 
   async response(id: string): Promise<object> {
-    const { outcome, settings } = await this.get(id);
-    // They are gone if the response that held them was deleted.
-    const held = typeof settings === "string" ? (await this.#find(settings))?.settings : settings;
-    return responseOf(outcome, (held ?? {}) as Settings);
+    const { outcome, settingsId } = await this.get(id);
+    return responseOf(outcome, (await this.#conversations.get<Settings>(this.#tenant, settingsId))?.content ?? {});
   }
 
+  /** Its settings go with the last response that has them. */
   async delete(id: string): Promise<void> {
-    await this.get(id);
+    const { settingsId } = await this.get(id);
     await this.#conversations.delete(this.#tenant, id);
+    const sharers = await this.#conversations.find(this.#tenant, settingsId, 1);
+    if (sharers.length === 0) await this.#conversations.delete(this.#tenant, settingsId);
   }
 
   async #find(id: string): Promise<StoredResponse | undefined> {
