@@ -6,7 +6,7 @@ export const SHAPES: Record<string, string> = {
   response: `id object created_at completed_at? status background error incomplete_details instructions metadata model output
     usage tools tool_choice parallel_tool_calls max_output_tokens max_tool_calls previous_response_id store reasoning text
     temperature top_p top_logprobs truncation frequency_penalty? presence_penalty? moderation? prompt_cache_key
-    prompt_cache_retention? safety_identifier service_tier user billing tool_usage?`,
+    prompt_cache_retention? safety_identifier service_tier user billing? tool_usage?`,
   message: "id type status role content phase?",
   output_text: "type text annotations logprobs",
   container_file_citation: "type container_id file_id filename start_index end_index",
