@@ -9,11 +9,13 @@ import { type Hooks, hooksSchema, type PolicyRule, policySchema } from "./gate/p
 import type { Observer } from "./observe/events.ts";
 import { type SandboxOptions, sandboxSchema } from "./sandbox/options.ts";
 import type { Tool } from "./tools/define.ts";
+import { type ToolSearchOptions, toolSearchSchema } from "./tools/search/options.ts";
 import { Upstream } from "./upstreams/upstream.ts";
 
 export interface PenOptions {
   /** The host tools. */
   tools?: readonly Tool[] | undefined;
+  toolSearch?: ToolSearchOptions | undefined;
   /** The model behind `pen.fetch`. `pen.run` and `pen.open` need none. */
   upstream?: Upstream | undefined;
   /** How the model is asked for code, and how Python treats that code. Small models need `plain`. Default: `managed`. */
@@ -40,6 +42,7 @@ const isLogger = (value: unknown): boolean =>
 
 export const penSchema = z.strictObject({
   tools: z.array(z.custom<Tool>()).default([]),
+  toolSearch: toolSearchSchema.prefault({}),
   upstream: z
     .custom<Upstream>((value) => value instanceof Upstream, "must be an upstream, such as anthropicUpstream(client)")
     .optional(),

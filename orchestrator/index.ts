@@ -18,6 +18,7 @@ export type { SandboxOptions } from "./sandbox/options.ts";
 export { defineTool, type HandlerContext, type Tool, type ToolContext } from "./tools/define.ts";
 export type { JsonSchema } from "./tools/json-schema.ts";
 export type { McpTools } from "./tools/mcp/tools.ts";
+export type { ToolSearchOptions } from "./tools/search/options.ts";
 export { type AnthropicClient, anthropicUpstream } from "./upstreams/anthropic.ts";
 export type { UpstreamOptions } from "./upstreams/model-options.ts";
 export type { OpenAIClient } from "./upstreams/openai/client.ts";

@@ -3,6 +3,7 @@ import type { Container as EngineContainer } from "./container/container.ts";
 import { type RunOptions, type RunResult, runToEnd } from "./container/run-to-end.ts";
 import { keepAlive } from "./core/clock.ts";
 import { parseOrThrow } from "./core/errors.ts";
+import type { Tool } from "./tools/define.ts";
 import type { SandboxInfo } from "./wiring/engine.ts";
 import { openLibrary } from "./wiring/library.ts";
 
@@ -19,6 +20,8 @@ export interface Pen {
   open(options?: { signal?: AbortSignal | undefined }): Promise<Container>;
   /** The Messages API in process: `new Anthropic({ apiKey: "unused", fetch: pen.fetch })`. */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
+  /** Replaces the host tools, for later runs and requests. If one is invalid, it rejects and the old ones stay. */
+  setTools(tools: readonly Tool[]): Promise<void>;
   /** Stops every sandbox. Runs that are still going reject. */
   close(): Promise<void>;
 }
@@ -30,8 +33,8 @@ export async function createPen(options: PenOptions = {}): Promise<Pen> {
 /** @internal */
 export async function openPen(settings: PenSettings): Promise<Pen> {
   const library = await openLibrary(settings);
-  const { sandbox, catalogue, newContainer } = library;
-  const { limits } = settings;
+  const { sandbox, hostTools, setTools, newContainer } = library;
+  const runSettings = () => ({ catalogue: hostTools.catalogue, limits: settings.limits });
   const closeContainer = (container: EngineContainer): Promise<void> => keepAlive(library.closeContainer(container));
 
   return {
@@ -40,7 +43,7 @@ export async function openPen(settings: PenSettings): Promise<Pen> {
     async run(code, options) {
       const container = newContainer();
       // The result does not wait for the sandbox to be destroyed; `close` does.
-      return runToEnd(container, code, { catalogue, limits }, options).finally(() => void closeContainer(container));
+      return runToEnd(container, code, runSettings(), options).finally(() => void closeContainer(container));
     },
 
     async open({ signal } = {}) {
@@ -50,7 +53,7 @@ export async function openPen(settings: PenSettings): Promise<Pen> {
         throw error;
       });
       return {
-        run: (code, options) => runToEnd(container, code, { catalogue, limits }, options),
+        run: (code, options) => runToEnd(container, code, runSettings(), options),
         close: () => closeContainer(container),
       };
     },
@@ -62,6 +65,9 @@ export async function openPen(settings: PenSettings): Promise<Pen> {
       request.signal.throwIfAborted();
       return response;
     },
+
+    setTools: async (tools) =>
+      setTools(parseOrThrow(penSchema.shape.tools.unwrap(), tools, "invalid_option", "tools: ")),
 
     close: () => keepAlive(library.close()),
   };

@@ -8,10 +8,10 @@ export const LINK_VERSION = 1;
 
 /**
  * Raise it when the guest learns something that an older one would ignore. A sandbox outlives an upgrade, so its
- * container remembers the revision that started it. Revision 2 added the plain style, and 3 the `settle` transfer and
- * results that are bytes.
+ * container remembers the revision that started it. Revision 2 added the plain style, 3 the `settle` transfer and
+ * results that are bytes, and 4 `partial` stubs and lookups.
  */
-export const GUEST_REVISION = 3;
+export const GUEST_REVISION = 4;
 
 /** The size of a transfer's chunks. transfers.py has the same number. */
 export const CHUNK_BYTES = 1 << 19;
@@ -35,6 +35,18 @@ const stub = z.strictObject({
   /** In the plain style: the order of arguments by position, and whether the result must be left unparsed. */
   plain: z.strictObject({ parameters: z.array(z.string()), returnsText: z.boolean() }).optional(),
 });
+
+/** Other tools exist. The guest keeps the stubs that it has of them, and looks up any more that it needs. */
+const partial = z.literal(true).optional();
+
+/** A call of this name, which no tool can have, is a lookup. Its answer is `{ text, stubs }` as JSON. */
+export const LOOKUP = "callpen.lookup";
+
+// stubs.py cuts each text to 500 characters, and Python counts as one what may be two here.
+export const lookupRequest = z.union([
+  z.strictObject({ query: z.string().max(1000), limit: count }),
+  z.strictObject({ name: z.string().max(1000) }),
+]);
 
 const answer = z.union([
   /** With `base64` the result is bytes. A guest before revision 3 gives the code the base64 text. */
@@ -114,10 +126,11 @@ export const hostMessage = z.discriminatedUnion("type", [
       bash: z.string().optional(),
       edit: editRequest.optional(),
       stubs: z.array(stub),
+      partial,
       limits: z.strictObject({ outputChars: count, callBytes: count, callsInFlight: count }),
     })
     .refine(({ code, bash, edit }) => [code, bash, edit].filter((job) => job !== undefined).length === 1),
-  z.strictObject({ type: z.literal("rebind"), run, stubs: z.array(stub) }),
+  z.strictObject({ type: z.literal("rebind"), run, stubs: z.array(stub), partial }),
   /** `sent` counts the run's answers so far, these included. An answer to a closed call is ignored. */
   z.strictObject({ type: z.literal("answers"), run, sent: count, answers: z.array(answer) }),
   z.strictObject({ type: z.literal("interrupt"), run }),
@@ -184,6 +197,7 @@ export type GuestMessage = z.infer<typeof guestMessage>;
 export type FromGuest<Type extends GuestMessage["type"]> = Extract<GuestMessage, { type: Type }>;
 export type ToGuest<Type extends HostMessage["type"]> = Extract<HostMessage, { type: Type }>;
 export type Stub = z.infer<typeof stub>;
+export type LookupRequest = z.infer<typeof lookupRequest>;
 export type Answer = z.infer<typeof answer>;
 /** `inputJson` is no part of the link: the host adds it to a large call, whose input takes long to write. */
 export type GuestCall = FromGuest<"wave">["calls"][number] & { inputJson?: string | undefined };

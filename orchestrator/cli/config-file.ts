@@ -12,6 +12,7 @@ import { sandboxSection } from "../sandbox/options.ts";
 import { cassetteSection } from "./cassette-settings.ts";
 import { readData } from "./files.ts";
 import { modelFields } from "./model-settings.ts";
+import { toolSearchSection } from "./search-settings.ts";
 
 const CONFIG_VERSION = 1;
 
@@ -63,6 +64,7 @@ export function configSchema(folder: string) {
     code: z.boolean().optional(),
     tools: path.optional(),
     mcpServers: section(serverEntries(folder)),
+    toolSearch: section(toolSearchSection),
     logLevel: z.enum(LOG_LEVELS).optional(),
     sandbox: section(sandboxSection(path)),
     serverTools: section(serverToolsSchema),

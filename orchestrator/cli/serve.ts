@@ -36,7 +36,11 @@ export async function serve(flags: ServeFlags): Promise<number> {
   };
   const traces = config.traces && (await (await import("../observe/trace-export.ts")).exportTraces(config.traces));
   const opened = deferred<Server>();
-  const modelAndTools = await openModelAndTools(config, flags, async (late) => (await opened.promise).addTools(late));
+  const modelAndTools = await openModelAndTools(config, flags, async (late) => {
+    const server = await opened.promise;
+    await server.setTools([...modelAndTools.tools, ...late]);
+    modelAndTools.tools.push(...late);
+  });
   try {
     const settings = await penSettings(config, { ...modelAndTools, tracer: traces?.tracer });
     const storage = await openStorage(flags, config, settings.limits);

@@ -12,6 +12,7 @@ import { entryFor } from "../upstreams/router.ts";
 import { type Config, LOG_LEVELS, loadConfig } from "./config-file.ts";
 import { loadHooks } from "./files.ts";
 import { type ModelFlags, modelOverrides } from "./model-settings.ts";
+import { toolSearchOptions } from "./search-settings.ts";
 
 export interface PenFlags extends ModelFlags {
   config?: string;
@@ -93,6 +94,7 @@ export async function penSettings(
     policy,
     style,
     code,
+    toolSearch: toolSearchOptions(config.toolSearch),
     hooks: await loadHooks(config.hooks),
     logger: loggerOf(config),
   };

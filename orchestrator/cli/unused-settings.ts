@@ -16,7 +16,8 @@ const ALL: Use[] = [...WITH_API, "run", "mcp"];
 const WITH_AUDIT: Use[] = [...GATEWAY, "run", "ask", "mcp"];
 
 /** Who reads each setting. The type makes a new key of the config file need a row. */
-const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox" | "models"}.${string}`, Use[]> = {
+const READERS: Record<keyof Config, Use[]> &
+  Record<`${"limits" | "sandbox" | "models" | "toolSearch"}.${string}`, Use[]> = {
   version: ALL,
   port: GATEWAY,
   host: GATEWAY,
@@ -42,6 +43,8 @@ const READERS: Record<keyof Config, Use[]> & Record<`${"limits" | "sandbox" | "m
   code: GATEWAY,
   tools: [...WITH_OWN_TOOLS, "serve --replay --check-tools"],
   mcpServers: [...WITH_OWN_TOOLS, "serve --replay --check-tools"],
+  toolSearch: [...WITH_OWN_TOOLS, ...REPLAY],
+  "toolSearch.passThrough": GATEWAY,
   policy: [...WITH_OWN_TOOLS, ...REPLAY],
   hooks: [...WITH_OWN_TOOLS, ...REPLAY],
   logLevel: ALL,

@@ -55,7 +55,7 @@ export async function openUpstream(config: UpstreamConfig, place: string): Promi
   }
 }
 
-function keyIn(variable: string, place: string): string {
+export function keyIn(variable: string, place: string): string {
   const key = process.env[variable]?.trim();
   // A key that no header can hold would be quoted in the error of every request.
   if (key && /^[ -~]+$/.test(key)) return key;

@@ -21,7 +21,7 @@ export const chatUrl = httpUrl
   .refine((url) => !/\/chat\/completions\/*$/.test(url), "must be the base URL, without /chat/completions")
   .transform((url) => (new URL(url).pathname === "/" ? new URL("/v1", url).href : url));
 
-const server = {
+export const server = {
   // Capitals only, so that a key pasted here by mistake is not repeated in an error.
   keyEnv: z
     .string()
@@ -37,7 +37,7 @@ const cloud = {
   defaultCredentials: z.boolean().optional(),
 };
 
-function entry<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+export function entry<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   return z.strictObject(shape, {
     error: (issue) => {
       const secret = issue.code === "unrecognized_keys" && issue.keys.find((key) => /(?:key|token)$/i.test(key));

@@ -20,6 +20,7 @@ export function makeRun(
 ): Run {
   return new Run(snapshot, {
     link: sandbox.link,
+    guestRevision: sandbox.guestRevision,
     catalogue,
     overseer,
     limits,

@@ -2,9 +2,9 @@
 import { once } from "node:events";
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
+import { OUT_OF_TIME } from "../core/time-box.ts";
 import { type Checked, describeErrors, type Portable } from "../tools/input-check.ts";
 import { AJV_OPTIONS } from "../tools/keywords.ts";
-import { OUT_OF_TIME } from "./time-box.ts";
 
 const IDLE_MS = 10_000;
 /** Ajv nests its code once for each property, so a large schema needs a deep stack. */

@@ -2,10 +2,10 @@
 // is sure to be short just runs. Any other runs under a deadline, and if it misses that, again on a thread.
 import type { Logger } from "../core/logger.ts";
 import { paced } from "../core/pace.ts";
+import { OUT_OF_TIME, timeBox } from "../core/time-box.ts";
 import type { CatalogueTool } from "../tools/define.ts";
 import type { Checked, InputCheck, Portable } from "../tools/input-check.ts";
 import { checkOnThread } from "./check-thread.ts";
-import { OUT_OF_TIME, timeBox } from "./time-box.ts";
 
 // A run's allowance on the event loop. Ordinary calls earn far more than they spend.
 const ALLOWANCE_MS = 200;

@@ -97,6 +97,11 @@ export class Policy {
   ruleFor(tenant: string, tool: ToolTraits): Rule {
     return this.#rules.find((each) => each.tenant.test(tenant) && each.fits(tool))?.rule ?? NO_RULE;
   }
+
+  /** The same for all tenants to whom the same rules apply. */
+  keyFor(tenant: string): string {
+    return this.#rules.map((each) => Number(each.tenant.test(tenant))).join("");
+  }
 }
 
 /** A rule that names the wrong thing would guard nothing, silently. Returns a warning for each that may do so. */

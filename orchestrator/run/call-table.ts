@@ -1,5 +1,5 @@
 import type { EventEmitter } from "node:events";
-import type { FromGuest, GuestCall } from "../../protocol/link.ts";
+import { type FromGuest, type GuestCall, LOOKUP } from "../../protocol/link.ts";
 import { after } from "../core/clock.ts";
 import { emitAndWait } from "../core/events.ts";
 import type { HeaderValues } from "../core/forward-headers.ts";
@@ -11,6 +11,7 @@ import type { AnswerQueue } from "./answer-queue.ts";
 import { Call, type CallPlace, type CallRecord, type CallStage } from "./call.ts";
 import type { CallLog } from "./call-log.ts";
 import type { CallEvents, EarlierCall, EarlierCalls } from "./events.ts";
+import { Lookups } from "./lookups.ts";
 
 /** No more handlers start while this much waits for the code to read it. */
 const MAX_UNREAD_BYTES = 8 * MIB;
@@ -55,6 +56,10 @@ export class CallTable {
     unpublished: new Set(),
     published: new Set(),
   };
+  readonly #lookups = new Lookups((answer, bytes) => {
+    this.#options.answers.add(answer, bytes);
+    this.dispatch();
+  });
   #lastId = 0;
   /** How many answers the code had seen when its event loop last blocked. */
   #blockedAt: number | undefined;
@@ -65,7 +70,7 @@ export class CallTable {
 
   /** Whether the code has seen every answer so far, and can do nothing until it gets another. */
   get isBlocked(): boolean {
-    return this.#open.size > 0 && this.#blockedAt === this.#options.answers.count;
+    return this.#open.size > 0 && this.#lookups.size === 0 && this.#blockedAt === this.#options.answers.count;
   }
 
   /** Whether this process has something to do for a call, other than wait for a person or the client. */
@@ -104,14 +109,17 @@ export class CallTable {
     events.emit("consumed", consumed);
     for (const id of cancelled) {
       this.#close(this.#open.get(id), "cancelled");
+      this.#lookups.cancel(id);
       events.emit("cancelled", id);
     }
     for (const each of calls) {
       if (each.id <= this.#lastId) continue; // Sent again on a new link.
-      if (this.#open.size >= limits.callsInFlight) throw new Error("more calls than limits.callsInFlight");
+      const inFlight = this.#open.size + this.#lookups.size;
+      if (inFlight >= limits.callsInFlight) throw new Error("more calls than limits.callsInFlight");
       this.#lastId = each.id;
       const known = earlier?.recall(each);
       if (known) this.#readmit(each, known);
+      else if (each.name === LOOKUP) this.#lookups.add(each);
       else this.#admit(each);
     }
   }
@@ -137,9 +145,10 @@ export class CallTable {
   /** Sends queued calls through the gate as far as there is room, and sends the guest the answers that are ready. */
   dispatch(): void {
     const { answers, events, gate, limits, unsentBytes } = this.#options;
+    const hasBacklog = (): boolean => Math.max(answers.unreadBytes, unsentBytes()) > MAX_UNREAD_BYTES;
+    if (this.#lookups.size > 0 && !hasBacklog()) void this.#lookups.answerNext(gate.catalogue);
     for (const call of this.#at.queued) {
-      const backlog = Math.max(answers.unreadBytes, unsentBytes());
-      if (this.#at.inFlight.size >= limits.concurrentHandlers || backlog > MAX_UNREAD_BYTES) break;
+      if (this.#at.inFlight.size >= limits.concurrentHandlers || hasBacklog()) break;
       if (call.admission.kind === "refusal") {
         this.#answer(call, call.admission);
         continue;
@@ -200,11 +209,13 @@ export class CallTable {
 
   cancelAll(): void {
     for (const call of this.#open.values()) this.#close(call, "cancelled");
+    this.#lookups.cancelAll();
     this.#options.answers.clear();
   }
 
   /** The calls stay open in the guest for the next process, so the log gets no end for them. */
   handOver(reason: Error): void {
+    this.#lookups.cancelAll();
     for (const call of this.#open.values()) {
       this.#move(call, undefined);
       call.close("cancelled", reason);

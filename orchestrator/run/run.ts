@@ -30,6 +30,7 @@ export type Step = { kind: "paused"; calls: ClientCall[] } | { kind: "finished";
 
 export interface RunOptions {
   link: Link;
+  guestRevision: number;
   catalogue: Catalogue;
   overseer: Overseer;
   limits: Limits;
@@ -174,7 +175,7 @@ export class Run extends EventEmitter<RunEvents> {
     if (this.#state === "adopted") this.#calls.unpublishAllBut(answers);
     if (!this.#apply("resume")) return;
     const catalogue = offered.inStyle(this.catalogue.style);
-    const changed = !isDeepStrictEqual(catalogue.stubs, this.catalogue.stubs);
+    const changed = catalogue !== this.catalogue && !isDeepStrictEqual(catalogue.stubs, this.catalogue.stubs);
     this.#gate.catalogue = catalogue;
     if (changed) this.#rebind();
     this.#calls.answerFromClient(answers);
@@ -283,13 +284,25 @@ export class Run extends EventEmitter<RunEvents> {
     const frame = { type: "run", run: this.number, limits: { outputChars, callBytes, callsInFlight } } as const;
     if ("bash" in job) return { ...frame, bash: job.bash, stubs: [] };
     if ("edit" in job) return { ...frame, edit: job.edit, stubs: [] };
-    const { stubs, style } = this.catalogue;
+    const { style } = this.catalogue;
     // Python skips a byte-order mark in a file, but not in a string.
-    return { ...frame, code: job.code.replace(/^\uFEFF/, ""), stubs, ...(style === "plain" && { style }) };
+    return {
+      ...frame,
+      code: job.code.replace(/^\uFEFF/, ""),
+      ...this.#stubsFor(job),
+      ...(style === "plain" && { style }),
+    };
   }
 
   #rebind(): void {
-    this.#link.send({ type: "rebind", run: this.number, stubs: this.catalogue.stubs });
+    this.#link.send({ type: "rebind", run: this.number, ...this.#stubsFor(this.#job) });
+  }
+
+  /** A run that was taken over has no `job`, but its guest keeps the stubs that came with it. */
+  #stubsFor(job: Job | undefined): Pick<ToGuest<"run">, "stubs" | "partial"> {
+    // An older guest searches by itself, so it needs every stub.
+    if (this.#options.guestRevision < 4) return { stubs: this.catalogue.stubs };
+    return this.catalogue.stubsFor(job && "code" in job ? job.code : "");
   }
 
   #end(event: "end" | "handOver"): boolean {

@@ -3,54 +3,145 @@ import { CallpenError } from "../core/errors.ts";
 import type { Style } from "../core/style.ts";
 import { aliasesOf } from "./aliases.ts";
 import type { CatalogueTool } from "./define.ts";
+import { describeAreas } from "./search/areas.ts";
+import type { Embedder } from "./search/embedder.ts";
+import { searchTools } from "./search/tool-index.ts";
 import { plainCalling, signature } from "./signatures.ts";
 
+/** So many listed tools go to the guest with every run. Its hints in the plain style choose among those that it has. */
+const MAX_ALWAYS_SENT = 256;
+/** Code that has one of these may reach a function whose name it does not spell out. */
+const COMPUTES_NAMES =
+  /\b(?:globals|locals|vars|dir)\(\s*\)|(?<![\w.])(?:eval|exec)\(|\b(?:import|from) __main__|\bsys\.modules\b/;
+
 export interface CatalogueOptions {
+  clientTools?: readonly CatalogueTool[] | undefined;
+  /** The names of all of the request's tools. Each hides the host tool of that name. */
+  clientNames?: ReadonlySet<string | undefined> | undefined;
   /** A denied tool keeps its stub, so that calling it says why not, but nothing about it is shown. */
   isDenied?: ((tool: CatalogueTool) => boolean) | undefined;
   /** What the catalogue can be made again from, besides the host tools. It is stored with a run. */
   source?: string | undefined;
   style?: Style | undefined;
+  embedder?: Embedder | undefined;
 }
 
-/** The tools that a run may call, as the model and the code of one style see them. */
+interface Entry {
+  tool: CatalogueTool;
+  alias: string;
+  isDenied: boolean;
+  stub?: Stub;
+}
+
+/** The tools that a run may call, as the model and the code of one style see them. It never changes. */
 export class Catalogue {
-  readonly stubs: Stub[] = [];
   readonly hasDeferred: boolean;
   readonly source: string | undefined;
   readonly style: Style;
+  readonly #hostTools: readonly CatalogueTool[];
   readonly #options: CatalogueOptions;
-  readonly #tools = new Map<string, CatalogueTool>();
+  readonly #byName = new Map<string, Entry>();
+  readonly #byAlias = new Map<string, Entry>();
+  readonly #listed: Entry[] = [];
+  #signatures: string | undefined;
+  #areas: string | undefined;
+  #inOtherStyle: Catalogue | undefined;
 
-  constructor(tools: readonly CatalogueTool[], options: CatalogueOptions = {}) {
-    const { isDenied = () => false, source, style = "managed" } = options;
+  constructor(hostTools: readonly CatalogueTool[], options: CatalogueOptions = {}) {
+    const { clientTools = [], clientNames, isDenied = () => false, source, style = "managed" } = options;
+    this.#hostTools = hostTools;
     this.#options = options;
     this.source = source;
     this.style = style;
-    this.hasDeferred = tools.some((tool) => tool.deferred && !isDenied(tool));
+    const tools = [...hostTools.filter(({ name }) => !clientNames?.has(name)), ...clientTools];
     const aliases = aliasesOf(tools.map(({ name }) => name));
     for (const tool of tools) {
       const { name } = tool;
-      if (this.#tools.has(name)) throw new CallpenError("invalid_tool", `Two tools are named "${name}".`);
-      this.#tools.set(name, tool);
-      const alias = aliases.get(name) as string;
-      const doc = isDenied(tool) ? "" : signature(alias, tool, style);
-      const plain = style === "plain" && (doc ? plainCalling(tool) : { parameters: [], returnsText: false });
-      this.stubs.push({ name, alias, doc, ...(plain && { plain }) });
+      if (this.#byName.has(name)) throw new CallpenError("invalid_tool", `Two tools are named "${name}".`);
+      const entry = { tool, alias: aliases.get(name) as string, isDenied: isDenied(tool) };
+      this.#byName.set(name, entry);
+      this.#byAlias.set(entry.alias, entry);
+      if (!tool.deferred) this.#listed.push(entry);
     }
+    this.hasDeferred = tools.some((tool) => tool.deferred && this.#shows(tool));
+  }
+
+  get size(): number {
+    return this.#byName.size;
+  }
+
+  get stubs(): Stub[] {
+    return [...this.#byName.values()].map((entry) => this.#stubOf(entry));
   }
 
   get(name: string): CatalogueTool | undefined {
-    return this.#tools.get(name);
+    return this.#byName.get(name)?.tool;
+  }
+
+  /** By a tool's alias or name. */
+  has(name: string): boolean {
+    return this.#byAlias.has(name) || this.#byName.has(name);
+  }
+
+  /** By a tool's alias, or else by its name. */
+  stub(name: string): Stub | undefined {
+    const entry = this.#byAlias.get(name) ?? this.#byName.get(name);
+    return entry && this.#stubOf(entry);
+  }
+
+  /** Writes each stub now, which is otherwise done on first use. */
+  *writeStubs(): Generator<Stub, void> {
+    for (const entry of this.#byName.values()) yield this.#stubOf(entry);
+  }
+
+  /** What the guest needs for this code: the listed tools and those that it names, however many others there are. */
+  stubsFor(code: string): { stubs: Stub[]; partial?: true } {
+    const entries = new Set(this.#listed.slice(0, MAX_ALWAYS_SENT));
+    if (entries.size === this.size || COMPUTES_NAMES.test(code)) return { stubs: this.stubs };
+    for (const word of code.match(/\w+/g) ?? []) {
+      const entry = this.#byAlias.get(word);
+      if (entry) entries.add(entry);
+    }
+    return { stubs: [...entries].map((entry) => this.#stubOf(entry)), partial: true };
   }
 
   inStyle(style: Style): Catalogue {
-    return style === this.style ? this : new Catalogue([...this.#tools.values()], { ...this.#options, style });
+    if (style === this.style) return this;
+    this.#inOtherStyle ??= new Catalogue(this.#hostTools, { ...this.#options, style });
+    return this.#inOtherStyle;
   }
 
   /** The tools as the model reads them. */
   signatures(): string {
-    const shown = this.stubs.filter(({ name, doc }) => doc && !this.#tools.get(name)?.deferred);
-    return shown.map(({ doc }) => doc).join("\n\n");
+    this.#signatures ??= this.#listed.flatMap((entry) => this.#stubOf(entry).doc || []).join("\n\n");
+    return this.#signatures;
+  }
+
+  /** Only of the host's deferred tools, so that a client's can come and go under a cached prompt. */
+  areas(): string {
+    this.#areas ??= describeAreas(this.#hostTools.filter((tool) => tool.deferred && this.#shows(tool)));
+    return this.#areas;
+  }
+
+  /** The best first. */
+  async search(query: string): Promise<Stub[]> {
+    const { clientTools = [], embedder } = this.#options;
+    const isFindable = (tool: CatalogueTool): boolean => this.#shows(tool);
+    const found = await searchTools([this.#hostTools, clientTools], query, { embedder, isFindable });
+    return found.map(({ name }) => this.#stubOf(this.#byName.get(name) as Entry));
+  }
+
+  #shows(tool: CatalogueTool): boolean {
+    const entry = this.#byName.get(tool.name);
+    return entry?.tool === tool && !entry.isDenied;
+  }
+
+  #stubOf(entry: Entry): Stub {
+    if (entry.stub) return entry.stub;
+    const { tool, alias, isDenied } = entry;
+    const doc = isDenied ? "" : signature(alias, tool, this.style);
+    const plain = this.style === "plain" && (isDenied ? { parameters: [], returnsText: false } : plainCalling(tool));
+    entry.stub = { name: tool.name, alias, doc, ...(plain && { plain }) };
+    return entry.stub;
   }
 }

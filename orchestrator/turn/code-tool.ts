@@ -17,8 +17,7 @@ const ABOUT_PLAIN_FUNCTIONS = `These functions are already defined, and can be c
 Their results arrive parsed, and a failure raises. Use asyncio.gather for calls that do not depend on each other. \
 Their results stay in the sandbox, so do the whole job in one script: call, filter, and print a short summary.`;
 
-/** It names no tool and no number, so that deferred tools can come and go under a cached prompt. */
-export const ABOUT_SEARCH = `More functions are defined than are listed here. \
+const ABOUT_SEARCH = `More functions are defined than are listed here. \
 To find them, run print(search_tools("a few keywords")) first; help(name) shows one in full.`;
 
 const ABOUT_FILES = `Uploaded files are in /workspace/inputs ($INPUT_DIR). \
@@ -30,8 +29,14 @@ Variables and files last from one call to the next, and json and asyncio are imp
 Each call may compute for ${seconds(computeMs)} s and print ${outputChars} characters.`;
 }
 
-export function aboutFunctions({ stubs, style }: Catalogue): string | false {
-  return stubs.length > 0 && (style === "plain" ? ABOUT_PLAIN_FUNCTIONS : ABOUT_FUNCTIONS);
+export function aboutFunctions({ size, style }: Catalogue): string | false {
+  return size > 0 && (style === "plain" ? ABOUT_PLAIN_FUNCTIONS : ABOUT_FUNCTIONS);
+}
+
+/** It names no tool and no number, so that deferred tools can come and go within their areas under a cached prompt. */
+export function aboutSearch(catalogue: Catalogue): string | false {
+  const areas = catalogue.areas();
+  return catalogue.hasDeferred && ABOUT_SEARCH + (areas && ` They cover: ${areas}.`);
 }
 
 /** `inventory` is what the sandbox has. */
@@ -40,7 +45,7 @@ export function codeTool(catalogue: Catalogue, limits: Limits, inventory: Invent
     `${aboutPython(limits, inventory)} ${aboutLibraries(inventory)} ${ABOUT_FILES}`,
     aboutFunctions(catalogue),
     catalogue.signatures(),
-    catalogue.hasDeferred && ABOUT_SEARCH,
+    aboutSearch(catalogue),
   ];
   return tool("code_execution", paragraphs.filter(Boolean).join("\n\n"), ["code"], {
     code: { type: "string", description: "The Python source." },

@@ -27,8 +27,8 @@ export function warnOfUnparsedCall(reply: Reply, request: MessagesRequest, logge
 }
 
 export function warnOfFencedCode(reply: Reply, model: string, { catalogue }: Offer, logger: Logger): void {
-  const names = new Set(findScript(textWithoutCalls(reply))?.code.match(/\w+/g));
-  if (names.size === 0 || !catalogue.stubs.some(({ alias }) => names.has(alias))) return;
+  const names = findScript(textWithoutCalls(reply))?.code.match(/\w+/g);
+  if (!names?.some((name) => catalogue.has(name))) return;
   logger.warn(
     { model },
     "The model wrote code that names a tool as text, and did not call code_execution, so nothing ran. " +

@@ -3,13 +3,9 @@
 import type { Inventory } from "../../protocol/link.ts";
 import { type MessagesRequest, type RequestTool, SERVER_TOOLS } from "../../protocol/messages.ts";
 import type { Limits } from "../core/limits.ts";
-import { paced } from "../core/pace.ts";
-import { stringifyPaced } from "../core/paced-json.ts";
 import type { Style } from "../core/style.ts";
-import type { Rule } from "../gate/policy.ts";
 import { Catalogue } from "../tools/catalogue.ts";
-import type { CatalogueTool, ToolTraits } from "../tools/define.ts";
-import { signature } from "../tools/signatures.ts";
+import { type CatalogueContext, catalogueOf } from "./catalogues.ts";
 import { bashTool, codeTool, editorTool } from "./code-tool.ts";
 import { hasOutputFormat, impliesCode, withCallersFromCode } from "./implied-code.ts";
 import { plainPrompt } from "./plain/prompt.ts";
@@ -19,7 +15,6 @@ import {
   CURRENT_CALLER,
   callersOf,
   checkTools,
-  clientTool,
   FIRST_CALLER,
   isClientTool,
   isCodeCallable,
@@ -30,8 +25,6 @@ import {
 
 /** Types that the client runs, or that hold several tools. Every other type is a server tool of the upstream's. */
 const NOT_A_SERVER_TOOL = /^(?:bash|text_editor|memory|computer|wait)_|toolset/;
-/** Writing them into one description takes time in proportion, on the event loop. */
-const MAX_SIGNATURE_CHARS = 16 * 1024 * 1024;
 
 export interface Offer {
   style: Style;
@@ -41,8 +34,8 @@ export interface Offer {
   /** The names in `modelTools` that we run. */
   serverTools: Set<string>;
   catalogue: Catalogue;
-  /** The names and aliases that the model must not call directly. */
-  codeOnly: Set<string>;
+  /** Whether this is a name or an alias that the model must not call directly. */
+  isCodeOnly(name: string): boolean;
   /** Whether a call of this name is the client's to answer. */
   isForClient(name: string): boolean;
   /** The `caller.type` of calls from code. */
@@ -53,15 +46,12 @@ export interface Offer {
   isUnasked: boolean;
 }
 
-export interface OfferContext {
-  hostTools: readonly CatalogueTool[];
+export interface OfferContext extends CatalogueContext {
   style: Style;
   /** The model's `code` setting. */
   code: boolean;
   limits: Limits;
   inventory: Inventory;
-  /** The rule for this request's tenant. */
-  ruleFor(tool: ToolTraits): Rule;
   hasCallHooks: boolean;
   /** Whether the operator allows the bash tool and the editor. */
   serverTools: { bash: boolean; editor: boolean };
@@ -73,7 +63,7 @@ export async function readOffer(request: MessagesRequest, context: OfferContext)
   const isAsked = asksForCode(given);
   const isImplied = context.code && impliesCode(request, style);
   if (!isAsked && !isImplied) {
-    const none = { serverTools: new Set<string>(), catalogue: new Catalogue([]), codeOnly: new Set<string>() };
+    const none = { serverTools: new Set<string>(), catalogue: new Catalogue([]), isCodeOnly: () => false };
     return {
       ...none,
       style,
@@ -107,18 +97,13 @@ export async function readOffer(request: MessagesRequest, context: OfferContext)
   );
   const modelTools = listForModel(asOffered, serverTools);
   const offered = new Set(modelTools.map(({ name }) => name));
-  const codeOnly = new Set(
-    [
-      ...SERVER_TOOLS,
-      ...tools.flatMap((tool) => (isCustom(tool) && tool.name) || []),
-      ...catalogue.stubs.flatMap(({ name, alias }) => [name, alias]),
-    ].filter((name) => !offered.has(name)),
-  );
+  const named = new Set<unknown>([...SERVER_TOOLS, ...tools.filter(isCustom).map(({ name }) => name)]);
+  const isCodeOnly = (name: string): boolean => !offered.has(name) && (named.has(name) || catalogue.has(name));
   const versions = declared ? [declared.type] : tools.flatMap(callersOf);
   const callerType = versions.includes(FIRST_CALLER) ? FIRST_CALLER : CURRENT_CALLER;
 
   const choice = request.tool_choice;
-  if (choice?.name && codeOnly.has(choice.name)) {
+  if (choice?.name && isCodeOnly(choice.name)) {
     throw invalidRequest(
       `tool_choice.name '${choice.name}' cannot be used because this tool only allows calls from ['${callerType}'].`,
     );
@@ -135,39 +120,12 @@ export async function readOffer(request: MessagesRequest, context: OfferContext)
     plainPrompt: style === "plain" ? plainPrompt(catalogue) : undefined,
     serverTools: names,
     catalogue,
-    codeOnly,
-    isForClient: (name) => !names.has(name) && !codeOnly.has(name) && (hasToolset || offered.has(name)),
+    isCodeOnly,
+    isForClient: (name) => !names.has(name) && !isCodeOnly(name) && (hasToolset || offered.has(name)),
     callerType,
     declared: declared !== undefined,
     isUnasked: !isAsked,
   };
-}
-
-/** Its `source` is `tools` as JSON, of which only the names matter unless code may call them. */
-export async function catalogueOf(
-  tools: RequestTool[],
-  { hostTools, ruleFor, style }: Pick<OfferContext, "hostTools" | "ruleFor"> & { style?: Style },
-): Promise<Catalogue> {
-  const fromClient: CatalogueTool[] = [];
-  let chars = 0;
-  for (const [index, tool] of tools.entries()) {
-    if (!isClientTool(tool)) continue;
-    const examples: string[] = [];
-    for (const example of Array.isArray(tool.input_examples) ? tool.input_examples : []) {
-      examples.push(await paced(() => stringifyPaced(example)));
-    }
-    const read = await paced(() => clientTool(tool, index, examples));
-    fromClient.push(read);
-    // The catalogue then finds the signature ready.
-    chars += await paced(() => signature(read.name, read, style ?? "managed").length);
-    if (chars > MAX_SIGNATURE_CHARS) {
-      throw invalidRequest(`tools: their signatures are longer than ${MAX_SIGNATURE_CHARS} characters together.`);
-    }
-  }
-  const clientNames = new Set(tools.map(({ name }) => name));
-  const callable = [...hostTools.filter(({ name }) => !clientNames.has(name)), ...fromClient];
-  const source = await stringifyPaced(tools.map((tool) => (isClientTool(tool) ? tool : { name: tool.name })));
-  return paced(() => new Catalogue(callable, { isDenied: (tool) => ruleFor(tool).action === "deny", source, style }));
 }
 
 /** A direct call does not pass the gate, so it must not be a way round a rule or a hook. */

@@ -69,7 +69,7 @@ export class ReplyRelay {
     const { index, id, inputSent } = open;
     const block = this.#fold.reply.content[modelIndex] as ToolUse;
     if (index === undefined) {
-      const unknown = !this.#offer.codeOnly.has(block.name) && { unknown: true as const };
+      const unknown = !this.#offer.isCodeOnly(block.name) && { unknown: true as const };
       const input = wrapMisdirected({ name: block.name, input: block.input ?? {}, ...unknown });
       const wrapper = { type: "server_tool_use", id: serverIdOf(id as string), name: "code_execution", caller: DIRECT };
       this.#response.addBlock({ ...block, ...wrapper, input });

@@ -6,8 +6,8 @@ import { parsePaced } from "../core/paced-json.ts";
 import { Registry } from "../durable/registry.ts";
 import { type AppOptions, createApp, type Handler } from "../gateway/app.ts";
 import { Store } from "../store/store.ts";
-import type { ToolTraits } from "../tools/define.ts";
-import { catalogueOf, type OfferContext } from "../turn/offer.ts";
+import { type CatalogueContext, catalogueOf } from "../turn/catalogues.ts";
+import type { OfferContext } from "../turn/offer.ts";
 import { Turns } from "../turn/turns.ts";
 import { NO_MODEL, Upstream } from "../upstreams/upstream.ts";
 import type { Engine } from "./engine.ts";
@@ -49,9 +49,11 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
     closing: closing.signal,
   };
 
-  const rulesOf = (tenant: string) => ({
-    hostTools,
-    ruleFor: (tool: ToolTraits) => controls.policy.ruleFor(tenant, tool),
+  const rulesOf = (tenant: string): CatalogueContext => ({
+    hostTools: hostTools.list,
+    embedder: hostTools.embedder,
+    ruleFor: (tool) => controls.policy.ruleFor(tenant, tool),
+    rulesKey: controls.policy.keyFor(tenant),
   });
   // The turn of an MCP call has no model, and so not the settings of the pattern `*`.
   const settingsOf = (modelName: string) => (modelName ? settings.settingsOf?.(modelName) : undefined);

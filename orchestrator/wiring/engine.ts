@@ -4,14 +4,14 @@ import type { PenSettings } from "../config.ts";
 import type { Limits } from "../core/limits.ts";
 import { type Accounts, DEFAULT_TENANT } from "../core/quotas.ts";
 import type { Approver, Controls } from "../gate/overseer.ts";
-import { checkNames, Policy } from "../gate/policy.ts";
+import { Policy } from "../gate/policy.ts";
 import { allOf, type Observer } from "../observe/events.ts";
 import type { BackendName } from "../sandbox/backend.ts";
 import { openBackend } from "../sandbox/choose.ts";
 import { Pool } from "../sandbox/pool.ts";
 import type { Blobs } from "../store/blobs.ts";
-import { Catalogue } from "../tools/catalogue.ts";
-import { type CatalogueTool, hostTool, type Tool, type ToolTraits } from "../tools/define.ts";
+import type { Tool } from "../tools/define.ts";
+import { HostTools } from "./host-tools.ts";
 
 export interface SandboxInfo {
   readonly backend: BackendName;
@@ -40,30 +40,23 @@ export interface Engine extends Pick<EngineOptions, "accounts" | "blobs"> {
   settings: PenSettings;
   pool: Pool;
   controls: Controls;
-  hostTools: readonly CatalogueTool[];
-  /** For later requests of the API. Throws, and adds none, if they clash with the other tools or with the policy. */
-  addTools(tools: readonly Tool[]): void;
-  /** The host tools, as the default tenant's code sees them. */
-  catalogue: Catalogue;
+  hostTools: HostTools;
+  /** For later runs and requests. Rejects, and changes nothing, if they clash with each other or with the policy. */
+  setTools(tools: readonly Tool[]): Promise<void>;
   sandbox: SandboxInfo;
 }
 
 /** @internal Fails if no sandbox can be started. */
 export async function openEngine(settings: PenSettings, options: EngineOptions): Promise<Engine> {
-  const { limits, logger, sandbox, hooks, tracer, style } = settings;
+  const { limits, logger, sandbox, hooks, tracer } = settings;
   const { accounts, blobs, approver, deployment = randomUUID(), replicaId, sandboxFolder: folder } = options;
   const traces = tracer && (await import("../observe/traces.ts")).tracesTo(tracer);
   const policy = new Policy(settings.policy);
   const controls = { policy, hooks, approver, observer: allOf([options.observer, traces]) };
-  const hostTools = settings.tools.map(hostTool);
-  const isDenied = (tool: ToolTraits): boolean => policy.ruleFor(DEFAULT_TENANT, tool).action === "deny";
-  const catalogue = new Catalogue(hostTools, { isDenied, style });
-  const policyWarnings = checkNames(settings.policy, catalogue.stubs);
-  function addTools(tools: readonly Tool[]): void {
-    const added = tools.map(hostTool);
-    const { stubs } = new Catalogue([...hostTools, ...added]);
-    for (const warning of checkNames(settings.policy, stubs)) logger.warn({}, warning);
-    hostTools.push(...added);
+  const hostTools = new HostTools(settings, (tool) => policy.ruleFor(DEFAULT_TENANT, tool).action === "deny");
+  const policyWarnings = await hostTools.replace(settings.tools);
+  async function setTools(tools: readonly Tool[]): Promise<void> {
+    for (const warning of await hostTools.replace(tools)) logger.warn({}, warning);
   }
 
   const backend = await openBackend({ ...sandbox, limits, deployment, folder });
@@ -72,10 +65,11 @@ export async function openEngine(settings: PenSettings, options: EngineOptions):
     await pool.close();
     throw error;
   });
+  hostTools.start();
   const { name, description } = backend;
   const warnings = [...backend.warnings, ...policyWarnings];
   logger.info({ backend: name, deployment, limits }, `sandboxes: ${description}`);
   for (const warning of warnings) logger.warn({}, warning);
   const info = { backend: name, description, warnings, limits: { ...limits } };
-  return { settings, pool, controls, hostTools, addTools, catalogue, accounts, blobs, sandbox: info };
+  return { settings, pool, controls, hostTools, setTools, accounts, blobs, sandbox: info };
 }

@@ -10,7 +10,7 @@ import { type Engine, openEngine } from "./engine.ts";
 
 const PEN_CLOSED = "The pen is closed.";
 
-export interface Library extends Pick<Engine, "sandbox" | "catalogue"> {
+export interface Library extends Pick<Engine, "sandbox" | "hostTools" | "setTools"> {
   newContainer(): Container;
   /** Its files go with it. */
   closeContainer(container: Container): Promise<void>;
@@ -23,7 +23,7 @@ export async function openLibrary(settings: PenSettings): Promise<Library> {
   const { limits, logger, observer } = settings;
   const accounts = new Accounts();
   const engine = await openEngine(settings, { accounts, observer, blobs: Blobs.inMemory(limits, accounts) });
-  const { pool, controls, blobs, sandbox, catalogue } = engine;
+  const { pool, controls, blobs, sandbox, hostTools, setTools } = engine;
   const account = accounts.of(DEFAULT_TENANT);
   const containers = new Set<Container>();
   let api: ReturnType<typeof openApiInMemory> | undefined;
@@ -31,13 +31,15 @@ export async function openLibrary(settings: PenSettings): Promise<Library> {
 
   async function closeAll(): Promise<void> {
     pool.stopStarting();
+    hostTools.close();
     const closingEach = [...containers].map((each) => each.close(PEN_CLOSED));
     await Promise.all([api?.then((opened) => opened.close()), ...closingEach]).finally(() => pool.close());
   }
 
   return {
     sandbox,
-    catalogue,
+    hostTools,
+    setTools,
 
     newContainer() {
       if (closing) throw new CallpenError("closed", PEN_CLOSED);

@@ -29,7 +29,7 @@ export interface ServerOptions extends Pick<EngineOptions, "accounts" | "blobs" 
   audit?: { content: boolean } | undefined;
 }
 
-export interface Server extends Pick<Engine, "addTools"> {
+export interface Server extends Pick<Engine, "setTools"> {
   handle: Handler;
   sandbox: SandboxInfo;
   /** Whether code is running, or a request is underway. */
@@ -62,6 +62,7 @@ export async function openServer(settings: PenSettings, options: ServerOptions):
 
   async function shutDown(handOver: boolean): Promise<void> {
     pool.stopStarting();
+    engine.hostTools.close();
     try {
       await Promise.all([api.close(handOver), stopSweeps()]);
       // Stops the sandboxes of containers that this process had not yet taken over.
@@ -80,7 +81,7 @@ export async function openServer(settings: PenSettings, options: ServerOptions):
   return {
     handle: api.handle,
     sandbox: engine.sandbox,
-    addTools: engine.addTools,
+    setTools: engine.setTools,
     isBusy: () => api.registry.isBusy,
     close: () => shutDownOnce(false),
     handOver: () => shutDownOnce(sandboxFolder !== undefined),
@@ -98,6 +99,7 @@ async function openEngineAsBefore(settings: PenSettings, store: Store, options: 
     throw new CallpenError(cause.code, `${cause.message}\n${why}`, { cause });
   });
   await store.saveSetting("backend", engine.sandbox.backend).catch(async (error: unknown) => {
+    engine.hostTools.close();
     await engine.pool.close();
     throw error;
   });

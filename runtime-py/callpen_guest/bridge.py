@@ -48,7 +48,7 @@ class Bridge:
             self._leftover_threads.discard(threading.get_native_id())
             self._run, self._limits, self._consumed = request["run"], request["limits"], 0
             _run_of_caller.set(self._run)
-            self.stubs.bind(request["stubs"])
+            self.stubs.bind(request["stubs"], "partial" in request)
 
     def end(self) -> None:
         if self._forked:
@@ -162,7 +162,7 @@ class Bridge:
                 if message["run"] != self._run:
                     continue
                 if message["type"] == "rebind":
-                    self.stubs.bind(message["stubs"])
+                    self.stubs.bind(message["stubs"], "partial" in message)
                     continue
                 for answer in message["answers"]:
                     self._deliver(answer)

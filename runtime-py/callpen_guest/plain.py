@@ -4,6 +4,7 @@ import ast
 import builtins
 import sys
 from contextlib import suppress
+from typing import Any
 
 from . import plain_functions
 from .cell import Style
@@ -13,6 +14,8 @@ from .plain_rewrite import HELPERS, Rewriter
 from .stubs import Stubs
 
 vars(builtins)[HELPERS] = plain_functions
+
+_MAX_CANDIDATES = 20
 
 
 class PlainStyle(Style):
@@ -34,8 +37,17 @@ class PlainStyle(Style):
 
     def hints(self, error: BaseException) -> list[str]:
         with suppress(Exception):  # The error is the code's own object, and may fail when it is looked at.
+            if self._stubs.is_partial and (word := self._word_behind(error)):
+                self._stubs.search_tools(word, _MAX_CANDIDATES)  # It defines what it finds, for the hints to name.
             return list(hints_for(error, self._called, self._tools()))
         return []
+
+    def _word_behind(self, error: BaseException) -> Any:
+        """The function, parameter or field that the cell wanted and did not get."""
+        if isinstance(error, NameError):
+            return error.name in self._called and error.name
+        strays = [key for tool in self._tools() for key in tool.stray_keywords]
+        return strays[0] if strays else isinstance(error, KeyError) and error.args and error.args[0]
 
     def finish(self) -> None:
         for tool in self._tools():

@@ -2,10 +2,12 @@
 
 import builtins
 import json
+import operator
 import re
 from collections.abc import Awaitable, Callable, Generator
 from typing import Any
 
+from .loops import block_on
 from .messages import Message, encode
 
 # Takes a tool's name and its input, both as JSON.
@@ -16,37 +18,58 @@ _MAX_EXACT_INTEGER = 2**53 - 1
 _SIXTEEN_DIGITS = re.compile(rb"\d{16}")
 # The host has a lower limit. This one keeps input within what the supervisor can parse on its way there.
 _MAX_DEPTH = 500
+# link.ts has the name of this call, and its limit.
+_LOOKUP = b'"callpen.lookup"'
+_MAX_QUERY_CHARS = 500
 
 
 class Stubs:
     def __init__(self, namespace: dict[str, Any], call: Call) -> None:
         self.namespace = namespace
+        self.is_partial = False
         self._call = call
         self._bound: dict[str, tuple[Message, object]] = {}
         self._plain_help = getattr(builtins, "help", print)
-        vars(builtins).update(help=self._help, search_tools=self._search_tools)
+        vars(builtins).update(help=self._help, search_tools=self.search_tools)
 
     def by_alias(self) -> dict[str, object]:
         return {alias: stub for alias, (_, stub) in self._bound.items()}
 
-    def bind(self, specs: list[Message]) -> None:
+    def bind(self, specs: list[Message], is_partial: bool = False) -> None:
+        """With `is_partial`, the host has more tools than these, so no stub is removed."""
+        self.is_partial = is_partial
+        previous = self._bound
+        self._define(specs)
+        if is_partial:
+            return
+        self._bound = {spec["alias"]: previous[spec["alias"]] for spec in specs}
+        for alias, (_, stub) in previous.items():
+            if alias not in self._bound and self.namespace.get(alias) is stub:
+                del self.namespace[alias]
+
+    def search_tools(self, query: str, limit: int = 5) -> str:
+        """The signatures of the functions that best match these keywords."""
+        limit = min(max(operator.index(limit), 0), _MAX_EXACT_INTEGER)
+        return _AwaitableText(self._look_up({"query": _shortened(query), "limit": limit}))
+
+    def _define(self, specs: list[Message]) -> None:
         """A name that the code has given another meaning keeps it, until its tool changes."""
-        previous, self._bound = self._bound, {}
         for spec in specs:
             alias = spec["alias"]
-            old_spec, stub = previous.pop(alias, (None, None))
+            old_spec, stub = self._bound.get(alias, (None, None))
             if old_spec != spec or alias not in self.namespace:
                 stub = self.namespace[alias] = _make_stub(spec, self._call)
             self._bound[alias] = spec, stub
-        for alias, (_, stub) in previous.items():
-            if self.namespace.get(alias) is stub:
-                del self.namespace[alias]
 
-    def _search_tools(self, query: str, limit: int = 5) -> str:
-        """The signatures of the functions that best match these keywords."""
-        from .search import search
-
-        return _AwaitableText(search([spec for spec, _ in self._bound.values() if spec["doc"]], str(query), limit))
+    def _look_up(self, question: Message) -> str:
+        """Asks the host, and defines the functions that it finds."""
+        try:
+            found = json.loads(block_on(self._call(_LOOKUP, encode(question))))
+        except Exception as error:
+            error.__traceback__ = None
+            raise
+        self._define([spec for spec in found["stubs"] if spec["alias"] not in self._bound])
+        return str(found["text"])
 
     def _help(self, *subjects: object) -> None:
         subject = subjects[0] if subjects else None
@@ -54,7 +77,14 @@ class Stubs:
             if subject is stub or (isinstance(subject, str) and subject in (spec["alias"], spec["name"])):
                 print(spec["doc"])
                 return
-        self._plain_help(*subjects)
+        if self.is_partial and isinstance(subject, str) and (doc := self._look_up({"name": _shortened(subject)})):
+            print(doc)
+        else:
+            self._plain_help(*subjects)
+
+
+def _shortened(text: object) -> str:
+    return str(text)[:_MAX_QUERY_CHARS].encode(errors="replace").decode()
 
 
 class _AwaitableText(str):

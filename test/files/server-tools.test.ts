@@ -254,7 +254,8 @@ test("deferred tools stay out of the prompt, and are found and called from code"
   );
   const { description } = model.requests[0].tools[0];
   expect(description).toMatch(/async def shown.*search_tools/s);
-  expect(description).not.toMatch(/invoice|mail|refund/i);
+  expect(description).toMatch(/They cover: crm, mail\.$/);
+  expect(description).not.toMatch(/invoice|send_mail|refund/i);
   await chat.send({ ...chat.request("Again."), tools: [CODE_TOOL] });
   expect(model.requests[2].tools).toEqual(model.requests[0].tools);
 });

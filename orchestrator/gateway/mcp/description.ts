@@ -2,7 +2,7 @@
 import type { Inventory } from "../../../protocol/link.ts";
 import type { Limits } from "../../core/limits.ts";
 import type { Catalogue } from "../../tools/catalogue.ts";
-import { ABOUT_SEARCH, aboutFunctions, aboutPython } from "../../turn/code-tool.ts";
+import { aboutFunctions, aboutPython, aboutSearch } from "../../turn/code-tool.ts";
 
 /** Some clients cut a description at 2,048 characters, and tell nobody. */
 const MAX_CHARS = 2047;
@@ -24,7 +24,7 @@ export function describeCodeTool(catalogue: Catalogue, limits: Limits, inventory
   const withFunctions = (...paragraphs: (string | false)[]): string =>
     [head.filter(Boolean).join(" "), aboutFunctions(catalogue), ...paragraphs].filter(Boolean).join("\n\n");
 
-  const whole = withFunctions(catalogue.signatures(), catalogue.hasDeferred && ABOUT_SEARCH);
+  const whole = withFunctions(catalogue.signatures(), aboutSearch(catalogue));
   if (whole.length <= MAX_CHARS) return whole;
   const brief = withFunctions(ABOUT_NAMES);
   const names = catalogue.stubs.flatMap(({ alias, doc }) => (doc ? alias : []));

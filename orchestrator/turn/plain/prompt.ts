@@ -2,7 +2,7 @@
 // docs/models.md has what was tried.
 import { PLAIN_PROMPT_HEAD } from "../../core/style.ts";
 import type { Catalogue } from "../../tools/catalogue.ts";
-import { ABOUT_SEARCH } from "../code-tool.ts";
+import { aboutSearch } from "../code-tool.ts";
 
 /** It shows no other fence and names no input folder or library, since the model would use them for no reason. */
 const ABOUT_RUNNING = `${PLAIN_PROMPT_HEAD}. To do so, reply with one short \`\`\`python block and nothing else. \
@@ -41,10 +41,10 @@ export function plainPrompt(catalogue: Catalogue): string {
   const signatures = catalogue.signatures();
   const paragraphs = [
     ABOUT_RUNNING,
-    catalogue.stubs.length > 0 && EXAMPLES,
+    catalogue.size > 0 && EXAMPLES,
     signatures && ABOUT_FUNCTIONS,
     signatures,
-    catalogue.hasDeferred && ABOUT_SEARCH,
+    aboutSearch(catalogue),
   ];
   return paragraphs.filter(Boolean).join("\n\n");
 }

@@ -1,0 +1,40 @@
+// The host's side of `search_tools` and `help` in the code.
+import type { LookupRequest, Stub } from "../../../protocol/link.ts";
+import type { Catalogue } from "../catalogue.ts";
+
+/** More signatures than any output could hold. It bounds one answer. */
+const MAX_FOUND_CHARS = 1024 * 1024;
+const MAX_NAMES = 40;
+
+/** The guest gives `text` to the code, and defines the functions of `stubs`. */
+interface Found {
+  text: string;
+  stubs: Stub[];
+}
+
+export async function lookUp(catalogue: Catalogue, asked: LookupRequest): Promise<Found> {
+  if ("name" in asked) {
+    const stub = catalogue.stub(asked.name);
+    return { text: stub?.doc ?? "", stubs: stub ? [stub] : [] };
+  }
+  const ranked = await catalogue.search(asked.query);
+  if (ranked.length === 0) {
+    const names = namesOf(catalogue.stubs.filter(({ doc }) => doc));
+    return { text: `No function matches. Try other keywords, or one of these:\n${names}`, stubs: [] };
+  }
+  const stubs: Stub[] = [];
+  let chars = 0;
+  for (const stub of ranked.slice(0, asked.limit)) {
+    if (chars > MAX_FOUND_CHARS) break;
+    chars += stub.doc.length;
+    stubs.push(stub);
+  }
+  const others = ranked.slice(stubs.length);
+  const paragraphs = [...stubs.map(({ doc }) => doc), others.length > 0 && `# Weaker matches: ${namesOf(others)}`];
+  return { text: paragraphs.filter(Boolean).join("\n\n"), stubs };
+}
+
+function namesOf(stubs: Stub[]): string {
+  const names = stubs.slice(0, MAX_NAMES).map(({ alias }) => alias);
+  return [...names, ...(stubs.length > MAX_NAMES ? [`and ${stubs.length - MAX_NAMES} more`] : [])].join(", ");
+}
