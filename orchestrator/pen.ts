@@ -1,9 +1,11 @@
+import { z } from "zod";
 import { type PenOptions, type PenSettings, penSchema } from "./config.ts";
 import type { Container as EngineContainer } from "./container/container.ts";
 import { type RunOptions, type RunResult, runToEnd } from "./container/run-to-end.ts";
 import { keepAlive } from "./core/clock.ts";
 import { parseOrThrow } from "./core/errors.ts";
 import type { Tool } from "./tools/define.ts";
+import { DEFAULT_TENANT, tenantName } from "./core/quotas.ts";
 import type { SandboxInfo } from "./wiring/engine.ts";
 import { openLibrary } from "./wiring/library.ts";
 
@@ -16,8 +18,8 @@ export interface Container {
 export interface Pen {
   readonly sandbox: SandboxInfo;
   /** Runs Python in a fresh sandbox, which is then destroyed. However the code ends, that is a result. */
-  run(code: string, options?: RunOptions): Promise<RunResult>;
-  open(options?: { signal?: AbortSignal | undefined }): Promise<Container>;
+  run(code: string, options?: RunOptions & { tenant?: string | undefined }): Promise<RunResult>;
+  open(options?: { signal?: AbortSignal | undefined; tenant?: string | undefined }): Promise<Container>;
   /** The Messages API in process: `new Anthropic({ apiKey: "unused", fetch: pen.fetch })`. */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
   /** Replaces the host tools, for later runs and requests. If one is invalid, it rejects and the old ones stay. */
@@ -25,6 +27,8 @@ export interface Pen {
   /** Stops every sandbox. Runs that are still going reject. */
   close(): Promise<void>;
 }
+
+const withTenant = z.looseObject({ tenant: tenantName.default(DEFAULT_TENANT) });
 
 export async function createPen(options: PenOptions = {}): Promise<Pen> {
   return keepAlive(openPen(parseOrThrow(penSchema, options, "invalid_option")));
@@ -34,26 +38,30 @@ export async function createPen(options: PenOptions = {}): Promise<Pen> {
 export async function openPen(settings: PenSettings): Promise<Pen> {
   const library = await openLibrary(settings);
   const { sandbox, hostTools, setTools, newContainer } = library;
-  const runSettings = () => ({ catalogue: hostTools.catalogue, limits: settings.limits });
+  const { limits } = settings;
   const closeContainer = (container: EngineContainer): Promise<void> => keepAlive(library.closeContainer(container));
+  const runFor = (tenant: string, container: EngineContainer, code: string, options?: RunOptions): Promise<RunResult> =>
+    runToEnd(container, code, { catalogueFor: (user) => hostTools.catalogueFor({ tenant, user }), limits }, options);
 
   return {
     sandbox,
 
-    async run(code, options) {
-      const container = newContainer();
+    async run(code, given = {}) {
+      const { tenant, ...options } = parseOrThrow(withTenant, given, "invalid_option");
+      const container = newContainer(tenant);
       // The result does not wait for the sandbox to be destroyed; `close` does.
-      return runToEnd(container, code, runSettings(), options).finally(() => void closeContainer(container));
+      return runFor(tenant, container, code, options).finally(() => void closeContainer(container));
     },
 
-    async open({ signal } = {}) {
-      const container = newContainer();
-      await keepAlive(container.open(signal)).catch(async (error: unknown) => {
+    async open(options = {}) {
+      const { tenant } = parseOrThrow(withTenant, options, "invalid_option");
+      const container = newContainer(tenant);
+      await keepAlive(container.open(options.signal)).catch(async (error: unknown) => {
         await closeContainer(container);
         throw error;
       });
       return {
-        run: (code, options) => runToEnd(container, code, runSettings(), options),
+        run: (code, options) => runFor(tenant, container, code, options),
         close: () => closeContainer(container),
       };
     },

@@ -3,7 +3,6 @@ import { DEFAULT_TENANT } from "../core/quotas.ts";
 import { Policy } from "../gate/policy.ts";
 import { STARTED_AS } from "../mcp/resolve.ts";
 import { serveCode } from "../mcp/stdio-server.ts";
-import type { ToolTraits } from "../tools/define.ts";
 import { withPen } from "./one-shot.ts";
 import { configFrom, type PenFlags } from "./settings.ts";
 import { takeStdout } from "./stdout.ts";
@@ -22,7 +21,7 @@ export async function mcp(flags: PenFlags & { out?: string }): Promise<number> {
   const limits = { ...config.limits, idleMs: config.limits.lifetimeMs };
   return withPen({ ...config, limits }, {}, async (pen, signal, tools) => {
     const policy = new Policy(config.policy);
-    const isDenied = (tool: ToolTraits): boolean => policy.ruleFor(DEFAULT_TENANT, tool).action === "deny";
+    const { isDenied } = policy.of({ tenant: DEFAULT_TENANT });
     await serveCode({
       pen,
       tools,

@@ -74,7 +74,7 @@ const runOptions = z.strictObject({
 export async function runToEnd(
   container: Container,
   code: string,
-  { catalogue, limits }: { catalogue: Catalogue; limits: Limits },
+  { catalogueFor, limits }: { catalogueFor(user: string | undefined): Promise<Catalogue>; limits: Limits },
   options: RunOptions = {},
 ): Promise<RunResult> {
   const { user, headers } = parseOrThrow(runOptions, options, "invalid_option");
@@ -98,6 +98,7 @@ export async function runToEnd(
     stop.signal.throwIfAborted();
     const inputs = options.files && (await inputFiles(options.files, limits));
     if (outDir) await makeOutDir(outDir);
+    const catalogue = await catalogueFor(user);
     const origin = user === undefined ? {} : ({ user, userSource: "library" } as const);
     const run = await keepAlive(
       container.start({ code, catalogue, origin, headers, inputs, onOutput, onFile }, stop.signal),

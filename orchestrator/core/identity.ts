@@ -18,4 +18,7 @@ export interface Identity {
   userSource?: UserSource | undefined;
 }
 
-export const userName = z.string().min(1).max(MAX_USER_CHARS, `may have ${MAX_USER_CHARS} characters`);
+export const userName = z
+  .string("must be a string")
+  .min(1)
+  .max(MAX_USER_CHARS, `may have ${MAX_USER_CHARS} characters`);

@@ -1,5 +1,6 @@
 import { abortable, eachAtOnce } from "../core/async.ts";
 import { CallpenError, ContainerNotFoundError } from "../core/errors.ts";
+import type { Identity } from "../core/identity.ts";
 import { seconds } from "../core/limits.ts";
 import { type Accounts, QuotaError } from "../core/quotas.ts";
 import { pollUntil } from "../core/retry.ts";
@@ -7,6 +8,7 @@ import type { Relinked } from "../sandbox/relink.ts";
 import type { ContainerRow, UnheldRow } from "../store/containers.ts";
 import { LeaseLostError } from "../store/replicas.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
+import { checkpointIn } from "./checkpoint.ts";
 import type { ContainerHandle } from "./handles.ts";
 import { LeasedContainer, type LeasedOptions } from "./leased-container.ts";
 import { chooseOrphans } from "./orphans.ts";
@@ -19,7 +21,7 @@ const CONCURRENT_ADOPTIONS = 64;
 export interface RegistryOptions extends Omit<LeasedOptions, "account" | "quota"> {
   accounts: Accounts;
   /** Makes a run's catalogue again from its `source`. */
-  catalogueOf(tenant: string, source: string | undefined): Promise<Catalogue>;
+  catalogueOf(who: Identity, source: string | undefined): Promise<Catalogue>;
 }
 
 /** "busy" if another process is at work on it, and undefined if there is no such container. */
@@ -175,7 +177,7 @@ export class Registry {
     let found: Relinked | undefined;
     let leased: LeasedContainer | undefined;
     try {
-      const catalogue = await catalogueOf(tenant, row.tools);
+      const catalogue = await catalogueOf(checkpointIn(row).run?.origin ?? { tenant }, row.tools);
       found = await findSandbox(pool, row);
       leased = this.#add(tenant, row);
       if (found) await takeOver(leased, { row, found, catalogue }, this.#optionsFor(tenant));

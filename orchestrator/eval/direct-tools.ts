@@ -28,7 +28,7 @@ export class DirectTools {
     this.#gate = new Gate(new Catalogue(tools), new Overseer({ policy, hooks }, run, settings), limits, logger);
     this.#limits = limits;
     this.#signal = signal;
-    this.declarations = tools.filter((tool) => policy.ruleFor(DEFAULT_TENANT, tool).action !== "deny").map(declare);
+    this.declarations = tools.filter((tool) => !policy.of(run).isDenied(tool)).map(declare);
   }
 
   /** One call after another, in the model's order. */

@@ -15,7 +15,7 @@ import { retry } from "../core/retry.ts";
 import type { Decision, InRun, Observer, PenEvent } from "../observe/events.ts";
 import type { ApprovalWait } from "../store/approvals.ts";
 import type { ToolTraits } from "../tools/define.ts";
-import type { HookCall, Hooks, Policy } from "./policy.ts";
+import type { HookCall, Hooks, Policy, Rules } from "./policy.ts";
 import { type Refusal, refusal } from "./verdicts.ts";
 
 /** A hook that takes longer holds up a result that is otherwise ready. */
@@ -49,6 +49,7 @@ export class Overseer {
   /** By the name of a rule: the calls that count against its `maxCalls`. */
   callsUnder: Record<string, number> = {};
   readonly #controls: Controls;
+  readonly #rules: Rules;
   readonly #account: Account | undefined;
   readonly #limits: Limits;
   readonly #logger: Logger;
@@ -59,6 +60,7 @@ export class Overseer {
     context: { account?: Account | undefined; limits: Limits; logger: Logger },
   ) {
     this.#controls = controls;
+    this.#rules = controls.policy.of(run);
     this.run = run;
     this.#account = context.account;
     this.#limits = context.limits;
@@ -82,8 +84,8 @@ export class Overseer {
 
   async decide(call: OverseenCall, tool: ToolTraits): Promise<Refusal | "allow" | "ask"> {
     const { name } = call.record;
-    const { policy, hooks } = this.#controls;
-    const rule = policy.ruleFor(this.run.tenant, tool);
+    const { hooks } = this.#controls;
+    const rule = this.#rules.ruleFor(tool);
     const deny = async (by: string, reason: string | undefined): Promise<Refusal> => {
       await this.#decided(call, "deny", by);
       return refusal("PermissionError", `Calling ${name} is denied by policy${reason ? `: ${reason}` : "."}`);
@@ -160,9 +162,9 @@ export class Overseer {
 
   async redactOutput(text: string): Promise<string> {
     const { beforeOutput } = this.#controls.hooks;
-    const { tenant, runId } = this.run;
+    const { tenant, user, runId } = this.run;
     if (!beforeOutput || !text) return text;
-    return (await this.#redact("beforeOutput", text, () => beforeOutput({ tenant, runId, text }))) ?? WITHHELD;
+    return (await this.#redact("beforeOutput", text, () => beforeOutput({ tenant, user, runId, text }))) ?? WITHHELD;
   }
 
   /** With replicas the count is in the database, and the call waits while that is down. */
@@ -191,10 +193,10 @@ export class Overseer {
   }
 
   async #forHook(call: OverseenCall): Promise<HookCall> {
-    const { tenant, runId } = this.run;
+    const { tenant, user, runId } = this.run;
     const json = (await changedInputOf(call)) ?? inputJsonOf(call);
     const input = json.length > STEP_BYTES ? await parsePaced(Buffer.from(json)) : JSON.parse(json);
-    return { tenant, runId, tool: call.record.name, input };
+    return { tenant, user, runId, tool: call.record.name, input };
   }
 
   async #decided(call: OverseenCall, decision: Decision, by: string): Promise<void> {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { Stub } from "../../protocol/link.ts";
 import { SERVER_TOOLS } from "../../protocol/messages.ts";
 import { CallpenError } from "../core/errors.ts";
+import { type Identity, userName } from "../core/identity.ts";
 import { httpMethods, type ToolTraits } from "../tools/define.ts";
 
 export type PolicyAction = "allow" | "deny" | "ask";
@@ -11,6 +12,8 @@ export type PolicyAction = "allow" | "deny" | "ask";
 export interface PolicyRule {
   /** Names, in which `*` stands for any text. Without it, every tenant. */
   tenant?: string | readonly string[] | undefined;
+  /** As the client names them, with `*` for any text. Even `*` does not match a request that names no user. */
+  user?: string | readonly string[] | undefined;
   /** The tools' own names, not their Python aliases. Without it, every tool. */
   tool?: string | readonly string[] | undefined;
   /** HTTP methods. It matches only tools that have one, as those from OpenAPI do. */
@@ -26,6 +29,8 @@ export interface PolicyRule {
 
 export interface HookCall {
   tenant: string;
+  /** The end user, as the client named them. callpen does not verify it. */
+  user?: string | undefined;
   runId: string;
   tool: string;
   /** A copy, which has passed the tool's schema. */
@@ -44,17 +49,24 @@ export interface Hooks {
   /** Returns the text that the code gets in place of `result`. */
   afterCall?: ((call: HookCall & { result: string }) => Maybe<string>) | undefined;
   /** Returns the text that the model gets in place of a run's output. With it, output is not live. */
-  beforeOutput?: ((output: { tenant: string; runId: string; text: string }) => Maybe<string>) | undefined;
+  beforeOutput?:
+    | ((output: Pick<HookCall, "tenant" | "user" | "runId"> & { text: string }) => Maybe<string>)
+    | undefined;
 }
 
 const pattern = z
   .string()
   .regex(/^[\w.*-]+$/, "must be a name, in which * stands for any text; list several as an array");
-const patterns = z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(pattern).min(1));
+// A client chooses the name, and with each further star a match could take 500 times as long.
+const userPattern = userName.regex(/^[^*]*(?:\*[^*]*){0,2}$/, "may have two * at most");
+const oneOrMore = (each: z.ZodString) =>
+  z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(each).min(1));
+const patterns = oneOrMore(pattern);
 
 export const policySchema = z.array(
   z.strictObject({
     tenant: patterns.optional(),
+    user: oneOrMore(userPattern).optional(),
     tool: patterns.optional(),
     method: httpMethods.optional(),
     readOnly: z.boolean().optional(),
@@ -83,24 +95,30 @@ export interface Rule extends Pick<PolicyRule, "action" | "maxCalls" | "reason">
 
 const NO_RULE: Rule = { name: "default", action: "allow" };
 
+/** The rules that hold for one tenant and user. */
+export interface Rules {
+  /** The same for all callers to whom the same rules apply. */
+  key: string;
+  ruleFor(tool: ToolTraits): Rule;
+  isDenied(tool: ToolTraits): boolean;
+}
+
 export class Policy {
-  readonly #rules: { tenant: RegExp; fits(tool: ToolTraits): boolean; rule: Rule }[];
+  readonly #rules: { holdsFor(who: Identity): boolean; fits(tool: ToolTraits): boolean; rule: Rule }[];
 
   constructor(rules: z.output<typeof policySchema> = []) {
-    this.#rules = rules.map(({ tenant, tool, method, readOnly, ...rule }, index) => ({
-      tenant: matcher(tenant),
+    this.#rules = rules.map(({ tenant, user, tool, method, readOnly, ...rule }, index) => ({
+      holdsFor: identityMatcher(matcher(tenant), user && matcher(user)),
       fits: toolMatcher(matcher(tool), method, readOnly),
       rule: { ...rule, name: `policy.${index}`, namesTools: tool !== undefined },
     }));
   }
 
-  ruleFor(tenant: string, tool: ToolTraits): Rule {
-    return this.#rules.find((each) => each.tenant.test(tenant) && each.fits(tool))?.rule ?? NO_RULE;
-  }
-
-  /** The same for all tenants to whom the same rules apply. */
-  keyFor(tenant: string): string {
-    return this.#rules.map((each) => Number(each.tenant.test(tenant))).join("");
+  of(who: Identity): Rules {
+    const own = this.#rules.filter(({ holdsFor }) => holdsFor(who));
+    const key = own.map(({ rule }) => rule.name).join();
+    const ruleFor = (tool: ToolTraits): Rule => own.find(({ fits }) => fits(tool))?.rule ?? NO_RULE;
+    return { key, ruleFor, isDenied: (tool) => ruleFor(tool).action === "deny" };
   }
 }
 
@@ -127,6 +145,11 @@ export function checkNames(rules: z.output<typeof policySchema>, hostTools: read
   );
 }
 
+function identityMatcher(tenants: RegExp, users: RegExp | undefined) {
+  return ({ tenant, user }: Identity): boolean =>
+    tenants.test(tenant) && (!users || (user !== undefined && users.test(user)));
+}
+
 function toolMatcher(names: RegExp, methods: unknown[] | undefined, readOnly: boolean | undefined) {
   return (tool: ToolTraits): boolean =>
     names.test(tool.name) &&
@@ -135,5 +158,6 @@ function toolMatcher(names: RegExp, methods: unknown[] | undefined, readOnly: bo
 }
 
 function matcher(names = ["*"]): RegExp {
-  return new RegExp(`^(?:${names.map((name) => name.replaceAll(".", "\\.").replace(/\*+/g, ".*")).join("|")})$`, "s");
+  const sources = names.map((name) => name.replace(/[\\^$.+?()[\]{}|]/g, "\\$&").replace(/\*+/g, ".*"));
+  return new RegExp(`^(?:${sources.join("|")})$`, "s");
 }

@@ -5,6 +5,7 @@ import { DEFAULT_TENANT, tenantName } from "../core/quotas.ts";
 import { type ApiKey, hashOfKey, type Keys } from "../store/keys.ts";
 import type { Env } from "./env.ts";
 import { refuse } from "./errors.ts";
+import { keyOf } from "./identity.ts";
 
 const LOOPBACK_HOST = /^(?:localhost|127\.\d+\.\d+\.\d+|\[::1\])(?::\d+)?$/i;
 
@@ -74,7 +75,7 @@ export class Access {
         c.set("tenant", DEFAULT_TENANT);
         return next();
       }
-      const secret = c.req.header("x-api-key") || /^Bearer +(.+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
+      const secret = keyOf(c);
       const make = `\`callpen keys create ${role === "admin" ? "--admin" : "--tenant NAME"}\` makes one.`;
       if (!secret) return refuse(c, 401, `A key is needed, in x-api-key or as a Bearer token. ${make}`);
       const hash = hashOfKey(secret);

@@ -12,6 +12,7 @@ import { download } from "./download.ts";
 import type { Env } from "./env.ts";
 import { errorResponse, failure, failureOf, idHeaders, refuse } from "./errors.ts";
 import { filesRoutes } from "./files.ts";
+import { claimUser, whoOf } from "./identity.ts";
 import { type McpServices, mcpRoutes } from "./mcp/routes.ts";
 import { messagesRoutes } from "./messages/routes.ts";
 import { modelsRoutes } from "./models.ts";
@@ -45,10 +46,11 @@ export function createApp(options: AppOptions): Handler {
     for (const [name, value] of Object.entries(idHeaders(requestId))) c.header(name, value);
     await next();
     const { method, path } = c.req;
-    const who = { tenant: c.get("tenant"), keyId: c.get("key")?.id };
+    // The process log goes further than the audit log, so it has no users' names.
+    const { user, userSource, ...who } = whoOf(c);
     const fields = { requestId, ...who, method, path, status: c.res.status, durationMs: performance.now() - began };
     logger[path.startsWith("/v1/") || path === "/mcp" ? "info" : "debug"](fields, "request");
-    observer?.note({ type: "request", ...fields, route: routePath(c, -1) });
+    observer?.note({ type: "request", ...fields, user, userSource, route: routePath(c, -1) });
   });
 
   if (server) {
@@ -61,6 +63,7 @@ export function createApp(options: AppOptions): Handler {
       closing.throwIfAborted();
       const overQuota = await accounts.of(c.get("tenant")).spend("requestsPerMinute");
       if (overQuota) throw overQuota;
+      claimUser(c, { "x-callpen-user": c.req.header("x-callpen-user") });
       return next();
     });
   }

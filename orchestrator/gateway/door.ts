@@ -10,6 +10,7 @@ import type { Caller } from "../turn/caller.ts";
 import type { Turns } from "../turn/turns.ts";
 import type { Env } from "./env.ts";
 import { failureOf } from "./errors.ts";
+import { forwardableHeaders, whoOf } from "./identity.ts";
 import { eventStream, type SseFormat } from "./sse.ts";
 
 const FORWARDED_HEADERS = ["anthropic-version", "anthropic-beta"];
@@ -79,9 +80,10 @@ export class Door {
 export function callerOf(c: Context<Env>, signal = c.req.raw.signal): Caller {
   const present = FORWARDED_HEADERS.flatMap((name) => (c.req.header(name) ? [[name, c.req.header(name)]] : []));
   return {
-    who: { tenant: c.get("tenant"), keyId: c.get("key")?.id, turnId: c.get("requestId") },
+    who: { ...whoOf(c), turnId: c.get("requestId") },
     traceparent: c.req.header("traceparent"),
     headers: Object.fromEntries(present),
+    forwardable: forwardableHeaders(c),
     idempotencyKey: c.req.header("idempotency-key"),
     signal,
   };

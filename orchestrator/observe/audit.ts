@@ -43,8 +43,12 @@ export function auditTo(log: AuditLog, { content }: { content: boolean }, logger
   };
 }
 
+function whoIn({ tenant, keyId, user, userSource }: PenEvent): object {
+  return { tenant, keyId, user, userSource };
+}
+
 async function promptFields(event: Extract<PenEvent, { request: unknown }>, content: boolean): Promise<object> {
-  const { tenant, keyId, turnId, request } = event;
+  const { turnId, request } = event;
   const { model, system, tools, messages } = request;
   const hash = createHash("sha256");
   let [bytes, text] = [0, ""];
@@ -54,11 +58,11 @@ async function promptFields(event: Extract<PenEvent, { request: unknown }>, cont
     if (content) text += piece;
   });
   const prompt = { bytes, sha256: hash.digest("hex"), ...(content && { text }) };
-  return { tenant, keyId, turnId, model: model.slice(0, 200), prompt };
+  return { ...whoIn(event), turnId, model: model.slice(0, 200), prompt };
 }
 
 function fieldsOf(event: PenEvent, describe: (text: string | undefined) => object | undefined): object | undefined {
-  const who = { tenant: event.tenant, keyId: event.keyId };
+  const who = whoIn(event);
   const inRun = "runId" in event && { ...who, runId: event.runId };
   const inCall = "callId" in event && { ...inRun, callId: event.callId, tool: event.tool };
   switch (event.type) {

@@ -29,6 +29,7 @@ interface CallView {
 interface RunSummaryView {
   id: string;
   tenant: string;
+  user: string | undefined;
   containerId: string;
   kind: "python" | "bash" | "editor";
   startedAt: string;
@@ -102,12 +103,13 @@ export class RunHistory implements Observer {
     }
   }
 
-  #begin({ runId: id, tenant, containerId }: InRun, kind: JobKind, code: string): void {
+  #begin({ runId: id, tenant, user, containerId }: InRun, kind: JobKind, code: string): void {
     const counts = { callCount: 0, toolBytes: 0, outputBytes: 0 };
     const texts = { code: cut(code), stdout: "", stderr: "" };
     const view = {
       id,
       tenant,
+      user,
       containerId,
       kind: RUN_KINDS[kind],
       startedAt: new Date().toISOString(),

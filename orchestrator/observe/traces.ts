@@ -13,7 +13,7 @@ import {
 } from "@opentelemetry/api";
 import { type JobKind, kindOf } from "../../protocol/link.ts";
 import type { Usage } from "../../protocol/messages.ts";
-import { type InRun, type Observer, type PenEvent, RUN_KINDS } from "./events.ts";
+import { type InRun, type Observer, type PenEvent, RUN_KINDS, type Who } from "./events.ts";
 
 /** Version 00 ends at the flags; later ones may add fields. */
 const TRACEPARENT = /^(?!ff)(?!00.{54})[\da-f]{2}-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})(?:-.*)?$/;
@@ -99,9 +99,9 @@ class Spans {
     }
   }
 
-  #startTurn({ turnId, tenant, model, traceparent }: EventOf<"turn.start">): void {
+  #startTurn({ turnId, model, traceparent, ...who }: EventOf<"turn.start">): void {
     const attributes = {
-      "callpen.tenant": tenant,
+      ...whoIn(who),
       "callpen.request.id": turnId,
       "gen_ai.request.model": model.slice(0, MAX_NAME_CHARS),
     };
@@ -109,10 +109,10 @@ class Spans {
     this.#turns.set(turnId, this.#tracer.startSpan("callpen.turn", options, callerOf(traceparent)));
   }
 
-  #startModelCall({ turnId, tenant, request }: EventOf<"model.start">): void {
+  #startModelCall({ turnId, request, ...who }: EventOf<"model.start">): void {
     const model = request.model.slice(0, MAX_NAME_CHARS);
     const attributes = {
-      "callpen.tenant": tenant,
+      ...whoIn(who),
       "gen_ai.operation.name": "chat",
       "gen_ai.request.model": model,
       "gen_ai.request.max_tokens": typeof request.max_tokens === "number" ? request.max_tokens : undefined,
@@ -124,9 +124,9 @@ class Spans {
     );
   }
 
-  #startRun({ runId, turnId, tenant, containerId }: InRun, kind: JobKind): void {
+  #startRun({ runId, turnId, containerId, ...who }: InRun, kind: JobKind): void {
     const attributes = {
-      "callpen.tenant": tenant,
+      ...whoIn(who),
       "callpen.run.id": runId,
       "callpen.container.id": containerId,
       "callpen.run.kind": RUN_KINDS[kind],
@@ -145,19 +145,27 @@ class Spans {
     });
   }
 
-  #startCall({ runId, callId, tenant, tool, known }: EventOf<"call.start">): void {
+  #startCall({ runId, callId, tool, known, ...who }: EventOf<"call.start">): void {
     const run = this.#runs.get(runId);
     if (!run) return;
     // An unknown tool's name could be any text that the guest chose, so it is left out.
     const name = known ? tool.slice(0, MAX_NAME_CHARS) : "(unknown)";
     const attributes = {
-      "callpen.tenant": tenant,
+      ...whoIn(who),
+      "callpen.run.id": runId,
       "gen_ai.operation.name": "execute_tool",
       "gen_ai.tool.name": name,
       "gen_ai.tool.call.id": `${runId}/${callId}`,
     };
     run.calls.set(callId, this.#tracer.startSpan(`execute_tool ${name}`, { attributes }, under(run.span)));
   }
+}
+
+function whoIn({ tenant, user, userSource }: Who): Attributes {
+  return {
+    "callpen.tenant": tenant,
+    ...(user !== undefined && { "user.id": user, "callpen.user.source": userSource }),
+  };
 }
 
 /** Parses `traceparent` by hand, because a propagator would have to be registered for the whole process. */

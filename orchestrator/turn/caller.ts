@@ -1,3 +1,4 @@
+import type { HeaderValues } from "../core/forward-headers.ts";
 import type { InTurn } from "../observe/events.ts";
 import type { ServerCall } from "./server-calls.ts";
 
@@ -10,6 +11,8 @@ export interface Caller {
   traceparent: string | undefined;
   /** The client's `anthropic-*` headers. */
   headers: Record<string, string>;
+  /** For the tools that have `forwardHeaders`. They must not be logged or stored. */
+  forwardable: HeaderValues;
   idempotencyKey: string | undefined;
   /** The size of the body as it was sent. The request that answers a pause repeats all of it. */
   bodyBytes?: number;

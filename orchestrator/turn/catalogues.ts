@@ -21,7 +21,7 @@ const BYTES_PER_CHAR = 6;
 
 export interface CatalogueContext {
   hostTools: readonly CatalogueTool[];
-  /** The rule for this request's tenant. */
+  /** The rule for this request's tenant and user. */
   ruleFor(tool: ToolTraits): Rule;
   /** The same for all callers to whom the same rules apply. */
   rulesKey: string;

@@ -24,8 +24,8 @@ export function questionOf(body: MessagesRequest, headers: Record<string, string
 }
 
 /** What still holds of a response to another question: the work in the container, and none of the model's last reply. */
-export function workIn({ content, containerId, runId, runAt, hostToolRan, end }: Progress): Partial<Progress> {
-  const work = { containerId, runId, runAt, hostToolRan };
+export function workIn({ content, containerId, runId, runAt, user, hostToolRan, end }: Progress): Partial<Progress> {
+  const work = { containerId, runId, runAt, user, hostToolRan };
   if (runId === undefined) return { ...work, content: content.slice(0, content.findLastIndex(isServerResult) + 1) };
   if (end && content.some(isServerCall)) {
     throw invalidRequest(

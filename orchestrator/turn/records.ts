@@ -11,6 +11,8 @@ export interface Pause {
   /** For each `tool_use` id, the call's number in that run. */
   callNumbers: Record<string, number>;
   codeToolDeclared: boolean;
+  /** No request that names another user may go on from it. */
+  user?: string | undefined;
 }
 
 /** A response so far. A retry replays it, and goes on from there. */
@@ -27,6 +29,8 @@ export interface Progress {
   runId?: string | undefined;
   /** When this response set out to start that run. Absent if an earlier one did. */
   runAt?: number | undefined;
+  /** No request that names another user may replay it or go on with it. */
+  user?: string | undefined;
   hostToolRan?: boolean | undefined;
   /** The fields of `message_delta`, once the response is complete. */
   end?: { delta: Record<string, unknown>; [field: string]: unknown } | undefined;

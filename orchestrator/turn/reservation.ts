@@ -27,6 +27,7 @@ export interface RetryKey {
 interface Arrival {
   request: CodeRequest;
   tenant: string;
+  user: string | undefined;
   key: RetryKey | undefined;
   signal: AbortSignal;
 }
@@ -54,6 +55,7 @@ export async function reserve(services: TurnServices, arrival: Arrival): Promise
       locked = { turn: row, holder: store.turns.newHolder() };
       row = await lock(services, locked, signal);
     }
+    if (row) checkUser(arrival.user, row);
     if (key) checkPause(request, row?.pause as Pause | undefined);
     const record = row && key && { ...(await bind(services, request, row, key)), holder: locked?.holder };
     const containerId = record?.progress?.containerId ?? record?.turn.containerId;
@@ -129,6 +131,14 @@ async function checkQuotas(
   const outOfCalls = await accounts.of(tenant).spend("callsPerMinute", 0);
   if (outOfCalls) throw outOfCalls;
   if (!container?.hasSandbox) await registry.makeRoomFor(tenant, signal);
+}
+
+/** A run would otherwise go on under one user's name with another's headers. A request need not name its user again. */
+function checkUser(user: string | undefined, { progress, pause }: TurnRow): void {
+  const owner = (progress as Progress | undefined)?.user ?? (pause as Pause | undefined)?.user;
+  if (user !== undefined && owner !== undefined && user !== owner) {
+    throw invalidRequest("This request continues or repeats one that named another user. Send it as that user.");
+  }
 }
 
 /** Only what we left open may run: not a call whose result the client has removed, nor one that it made up. */

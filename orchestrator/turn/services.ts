@@ -1,3 +1,4 @@
+import type { Identity } from "../core/identity.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Accounts } from "../core/quotas.ts";
@@ -25,5 +26,5 @@ export interface TurnServices {
   /** Whether the model has `code: true`. */
   hasCode(model: string): boolean;
   /** Needs a sandbox the first time, to see what is installed there. */
-  offerContext(tenant: string, model: string): Promise<OfferContext>;
+  offerContext(who: Identity, model: string): Promise<OfferContext>;
 }

@@ -1,5 +1,6 @@
 import { addUsage } from "../../protocol/events.ts";
 import type { Block, Reply, StreamEvent } from "../../protocol/messages.ts";
+import type { HeaderValues } from "../core/forward-headers.ts";
 import { newId } from "../core/ids.ts";
 import type { ContainerHandle } from "../durable/handles.ts";
 import type { InTurn } from "../observe/events.ts";
@@ -37,6 +38,7 @@ export interface TurnOptions {
   request: CodeRequest;
   who: InTurn;
   headers: Record<string, string>;
+  forwardable: HeaderValues;
   waitsToEnd: boolean | undefined;
   takesContainer: boolean | undefined;
   ownCall: ServerCall | undefined;
@@ -70,6 +72,7 @@ export class TurnState {
       modelCalls: 0,
       ...(record?.progress ?? { runId: record?.pause?.runId }),
     };
+    this.progress.user ??= record?.pause?.user ?? options.who.user;
     this.response = new ResponseWriter(send, (first) => this.#head(first));
   }
 
@@ -93,7 +96,8 @@ export class TurnState {
     this.setEnd(ending);
     const openCalls = this.openCalls();
     const codeToolDeclared = this.#options.request.offer.declared;
-    const next = { openCalls, runId: this.progress.runId, callNumbers: pause?.callNumbers ?? {}, codeToolDeclared };
+    const { runId, user } = this.progress;
+    const next = { openCalls, runId, user, callNumbers: pause?.callNumbers ?? {}, codeToolDeclared };
     await this.commit(pause?.blocks, openCalls.length > 0 || ending.stop_reason === "pause_turn" ? next : undefined);
   }
 

@@ -148,6 +148,7 @@ export class Turn {
     if (!(found instanceof RunHandle)) return this.#conclude(found);
     const run = found;
     this.#run = run;
+    run.run.useHeaders(this.#options.forwardable);
     // This does nothing to a run that has just started, or that an earlier attempt has resumed.
     run.resume(request.continuation?.key, this.#answersFor(run), request.offer.catalogue);
     const step = await this.#step(run);
@@ -197,7 +198,7 @@ export class Turn {
 
   /** The run, or the error result of a call that cannot be run. */
   async #start(call: ServerCall, container: ContainerHandle): Promise<RunHandle | Block> {
-    const { request, who, record, signal } = this.#options;
+    const { request, who, forwardable, record, signal } = this.#options;
     const parsed = jobOf(call);
     if ("fault" in parsed) return errorBlock(call, "invalid_tool_input", parsed.fault);
     const runId = randomUUID();
@@ -205,9 +206,9 @@ export class Turn {
       // Recorded first, so that a retry looks for this run before it starts one.
       Object.assign(this.#state.progress, { runId, runAt: Date.now() });
       await this.#state.commit();
-      const origin = { runId, turnId: who.turnId, keyId: who.keyId };
+      const origin = { ...who, runId };
       const job = { ...parsed.job, origin, catalogue: request.offer.catalogue, inputs: [...request.uploads.values()] };
-      return await container.startRun(runId, { ...job, resumable: record !== undefined }, signal);
+      return await container.startRun(runId, { ...job, headers: forwardable, resumable: record !== undefined }, signal);
     } catch (error) {
       this.#state.progress.runId = undefined;
       await this.#state.commit();

@@ -7,12 +7,13 @@ import type { Question } from "./changed-request.ts";
 /** Two requests with one `id` are about the same pause or idempotency key. The rest is what they say. */
 export interface RequestIdentity {
   id: string;
+  user: string | undefined;
   digest: string;
   question: Question;
 }
 
 async function saySame(one: RequestIdentity, other: RequestIdentity): Promise<boolean> {
-  return one.digest === other.digest && (await one.question()) === (await other.question());
+  return one.user === other.user && one.digest === other.digest && (await one.question()) === (await other.question());
 }
 
 /** The turns that this process is working on. A retry that comes early joins the first request, and runs nothing. */

@@ -70,7 +70,7 @@ export class Turns {
   async offersCode(body: MessagesRequest, tenant: string): Promise<boolean> {
     const { hasCode, offerContext } = this.#services;
     if (asksForCode(body.tools ?? [])) return true;
-    return hasCode(body.model) && impliesCode(body, (await offerContext(tenant, body.model)).style);
+    return hasCode(body.model) && impliesCode(body, (await offerContext({ tenant }, body.model)).style);
   }
 
   settled(): Promise<void> {
@@ -96,7 +96,7 @@ export class Turns {
       request.containerId = (await store.turns.get(who.tenant, request.continuation.key))?.containerId;
     }
     const key = await retryKeyOf(request, caller);
-    const identity = key && { ...key, id: JSON.stringify([who.tenant, key.key, request.containerId]) };
+    const identity = key && { ...key, user: who.user, id: JSON.stringify([who.tenant, key.key, request.containerId]) };
     return this.#underway.join(identity, signal, (broadcast) => this.#run(request, caller, key, broadcast));
   }
 
@@ -104,20 +104,38 @@ export class Turns {
     return this.#services.hasCode(body.model) || usesCode(body);
   }
 
-  async #read(body: MessagesRequest, { who: { tenant }, signal, bodyBytes }: Caller): Promise<CodeRequest> {
+  async #read(body: MessagesRequest, { who, signal, bodyBytes }: Caller): Promise<CodeRequest> {
     const { files, offerContext } = this.#services;
-    const context = await abortable(offerContext(tenant, body.model), signal);
-    const uploads = await paced(() => findUploads(body.messages, files, tenant));
+    const context = await abortable(offerContext(who, body.model), signal);
+    const uploads = await paced(() => findUploads(body.messages, files, who.tenant));
     return { ...(await readCodeRequest(body, uploads, context)), bodyBytes };
   }
 
   async #run(request: CodeRequest, caller: Caller, key: RetryKey | undefined, broadcast: Broadcast): Promise<void> {
-    const { who, waitsToEnd, takesContainer, ownCall } = caller;
+    const { who, forwardable, waitsToEnd, takesContainer, ownCall } = caller;
     const signal = broadcast.hasNoListeners;
-    const { container, record, unlock } = await reserve(this.#services, { request, tenant: who.tenant, key, signal });
+    const { container, record, unlock } = await reserve(this.#services, {
+      request,
+      tenant: who.tenant,
+      user: who.user,
+      key,
+      signal,
+    });
     const headers = upstreamHeaders(caller);
     const send = (event: StreamEvent): void => broadcast.send(event);
-    const options = { request, who, headers, waitsToEnd, takesContainer, ownCall, container, record, send, signal };
+    const options = {
+      request,
+      who,
+      headers,
+      forwardable,
+      waitsToEnd,
+      takesContainer,
+      ownCall,
+      container,
+      record,
+      send,
+      signal,
+    };
     const turn = new Turn(this.#services, options);
     broadcast.isUnsafeToRetry = () => turn.unsafeToRetry;
     await turn.run().finally(unlock);

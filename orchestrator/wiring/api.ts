@@ -2,6 +2,7 @@
 
 import type { RequestTool } from "../../protocol/messages.ts";
 import { CallpenError } from "../core/errors.ts";
+import type { Identity } from "../core/identity.ts";
 import { parsePaced } from "../core/paced-json.ts";
 import { Registry } from "../durable/registry.ts";
 import { type AppOptions, createApp, type Handler } from "../gateway/app.ts";
@@ -49,17 +50,15 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
     closing: closing.signal,
   };
 
-  const rulesOf = (tenant: string): CatalogueContext => ({
-    hostTools: hostTools.list,
-    embedder: hostTools.embedder,
-    ruleFor: (tool) => controls.policy.ruleFor(tenant, tool),
-    rulesKey: controls.policy.keyFor(tenant),
-  });
+  const rulesOf = (who: Identity): CatalogueContext => {
+    const { ruleFor, key: rulesKey } = controls.policy.of(who);
+    return { hostTools: hostTools.list, embedder: hostTools.embedder, ruleFor, rulesKey };
+  };
   // The turn of an MCP call has no model, and so not the settings of the pattern `*`.
   const settingsOf = (modelName: string) => (modelName ? settings.settingsOf?.(modelName) : undefined);
   const hasCode = (modelName: string): boolean => settingsOf(modelName)?.code ?? settings.code;
-  const offerContext = async (tenant: string, modelName = ""): Promise<OfferContext> => ({
-    ...rulesOf(tenant),
+  const offerContext = async (who: Identity, modelName = ""): Promise<OfferContext> => ({
+    ...rulesOf(who),
     style: settingsOf(modelName)?.style ?? settings.style,
     code: hasCode(modelName),
     hasCallHooks: Boolean(controls.hooks.beforeCall ?? controls.hooks.afterCall),
@@ -72,8 +71,8 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
     pool,
     controls,
     lingers: server !== undefined,
-    catalogueOf: async (tenant, source) =>
-      catalogueOf((await parsePaced(Buffer.from(source ?? "[]"))) as RequestTool[], rulesOf(tenant)),
+    catalogueOf: async (who, source) =>
+      catalogueOf((await parsePaced(Buffer.from(source ?? "[]"))) as RequestTool[], rulesOf(who)),
   });
   const turns = new Turns({ ...shared, model, registry, hasCode, offerContext });
 

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { PenSettings } from "../config.ts";
 import type { Limits } from "../core/limits.ts";
-import { type Accounts, DEFAULT_TENANT } from "../core/quotas.ts";
+import type { Accounts } from "../core/quotas.ts";
 import type { Approver, Controls } from "../gate/overseer.ts";
 import { Policy } from "../gate/policy.ts";
 import { allOf, type Observer } from "../observe/events.ts";
@@ -53,7 +53,7 @@ export async function openEngine(settings: PenSettings, options: EngineOptions):
   const traces = tracer && (await import("../observe/traces.ts")).tracesTo(tracer);
   const policy = new Policy(settings.policy);
   const controls = { policy, hooks, approver, observer: allOf([options.observer, traces]) };
-  const hostTools = new HostTools(settings, (tool) => policy.ruleFor(DEFAULT_TENANT, tool).action === "deny");
+  const hostTools = new HostTools(settings, policy);
   const policyWarnings = await hostTools.replace(settings.tools);
   async function setTools(tools: readonly Tool[]): Promise<void> {
     for (const warning of await hostTools.replace(tools)) logger.warn({}, warning);

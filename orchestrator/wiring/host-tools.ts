@@ -1,7 +1,9 @@
 // An engine's host tools, which can be replaced while it runs.
 import type { PenSettings } from "../config.ts";
+import type { Identity } from "../core/identity.ts";
 import { inSteps, paced } from "../core/pace.ts";
-import { checkNames } from "../gate/policy.ts";
+import { DEFAULT_TENANT } from "../core/quotas.ts";
+import { checkNames, type Policy, type Rules } from "../gate/policy.ts";
 import { Catalogue } from "../tools/catalogue.ts";
 import { type CatalogueTool, hostTool, type Tool } from "../tools/define.ts";
 import { Embedder } from "../tools/search/embedder.ts";
@@ -11,19 +13,27 @@ import { ToolIndex, warnOfEmbeddings } from "../tools/search/tool-index.ts";
 export class HostTools {
   /** A list is never changed, since catalogues and indexes are cached by it. */
   list: readonly CatalogueTool[] = [];
-  /** As the default tenant's code sees them. */
-  catalogue = new Catalogue([]);
   readonly embedder: Embedder | undefined;
   readonly #settings: PenSettings;
-  readonly #isDenied: (tool: CatalogueTool) => boolean;
+  readonly #policy: Policy;
+  /** Of the present list, by the key of the rules that they show. */
+  #catalogues = new Map<string, Promise<Catalogue>>();
   #hasStarted = false;
   #lastChange: Promise<unknown> = Promise.resolve();
 
-  constructor(settings: PenSettings, isDenied: (tool: CatalogueTool) => boolean) {
+  constructor(settings: PenSettings, policy: Policy) {
     const { embeddings } = settings.toolSearch;
     this.embedder = embeddings && new Embedder(embeddings, settings.logger);
     this.#settings = settings;
-    this.#isDenied = isDenied;
+    this.#policy = policy;
+  }
+
+  /** As this caller's code sees them. */
+  catalogueFor(who: Identity): Promise<Catalogue> {
+    const rules = this.#policy.of(who);
+    const catalogue = this.#catalogues.get(rules.key) ?? this.#build(this.list, rules);
+    this.#catalogues.set(rules.key, catalogue);
+    return catalogue;
   }
 
   /** Resolves to warnings about the policy. Rejects, and changes nothing, if they clash with each other or with it. */
@@ -45,19 +55,24 @@ export class HostTools {
   }
 
   async #replace(tools: Tool[]): Promise<string[]> {
-    const { style, policy } = this.#settings;
-    const { embedder } = this;
     const list: CatalogueTool[] = [];
     for (const tool of tools) list.push(await paced(() => hostTool(tool)));
-    const catalogue = await paced(() => new Catalogue(list, { isDenied: this.#isDenied, style, embedder }));
-    await inSteps(catalogue.writeStubs());
-    const warnings = checkNames(policy, catalogue.stubs);
+    const rules = this.#policy.of({ tenant: DEFAULT_TENANT });
+    const catalogue = await this.#build(list, rules);
+    const warnings = checkNames(this.#settings.policy, catalogue.stubs);
     // Deferred tools are sure to be searched, and the first search should not be slow.
     if (list.some(({ deferred }) => deferred)) await ToolIndex.of(list).words();
     this.list = list;
-    this.catalogue = catalogue;
+    this.#catalogues = new Map([[rules.key, Promise.resolve(catalogue)]]);
     if (this.#hasStarted) this.#embed();
     return warnings;
+  }
+
+  async #build(list: readonly CatalogueTool[], { isDenied }: Rules): Promise<Catalogue> {
+    const options = { isDenied, style: this.#settings.style, embedder: this.embedder };
+    const catalogue = await paced(() => new Catalogue(list, options));
+    await inSteps(catalogue.writeStubs());
+    return catalogue;
   }
 
   #embed(): void {

@@ -3,7 +3,7 @@ import type { PenSettings } from "../config.ts";
 import { Container } from "../container/container.ts";
 import { sandboxesOf } from "../container/held-sandbox.ts";
 import { CallpenError } from "../core/errors.ts";
-import { Accounts, DEFAULT_TENANT } from "../core/quotas.ts";
+import { Accounts } from "../core/quotas.ts";
 import { Blobs } from "../store/blobs.ts";
 import type { Api, openApiInMemory } from "./api.ts";
 import { type Engine, openEngine } from "./engine.ts";
@@ -11,7 +11,7 @@ import { type Engine, openEngine } from "./engine.ts";
 const PEN_CLOSED = "The pen is closed.";
 
 export interface Library extends Pick<Engine, "sandbox" | "hostTools" | "setTools"> {
-  newContainer(): Container;
+  newContainer(tenant: string): Container;
   /** Its files go with it. */
   closeContainer(container: Container): Promise<void>;
   /** It is opened on first use. */
@@ -24,7 +24,6 @@ export async function openLibrary(settings: PenSettings): Promise<Library> {
   const accounts = new Accounts();
   const engine = await openEngine(settings, { accounts, observer, blobs: Blobs.inMemory(limits, accounts) });
   const { pool, controls, blobs, sandbox, hostTools, setTools } = engine;
-  const account = accounts.of(DEFAULT_TENANT);
   const containers = new Set<Container>();
   let api: ReturnType<typeof openApiInMemory> | undefined;
   let closing: Promise<void> | undefined;
@@ -41,8 +40,9 @@ export async function openLibrary(settings: PenSettings): Promise<Library> {
     hostTools,
     setTools,
 
-    newContainer() {
+    newContainer(tenant) {
       if (closing) throw new CallpenError("closed", PEN_CLOSED);
+      const account = accounts.of(tenant);
       const container = new Container({ sandboxes: sandboxesOf(pool), account, controls, blobs, limits, logger });
       containers.add(container);
       return container;

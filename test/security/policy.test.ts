@@ -40,7 +40,7 @@ test("the first matching rule decides, and a name is matched whole", () => {
     ["a.b", "xx"],
     ["c", "db_dropped"],
   ];
-  expect(cases.map(([tenant, name]) => policy.ruleFor(tenant, { name }).name)).toEqual([
+  expect(cases.map(([tenant, name]) => policy.of({ tenant }).ruleFor({ name }).name)).toEqual([
     "policy.0",
     "policy.2",
     "policy.1",
@@ -57,7 +57,7 @@ test("a rule matches on the method, and a tool counts as a write unless it is kn
   ];
   const policy = new Policy(policySchema.parse(rules));
   const tools = [{ method: "DELETE" }, { method: "POST" }, {}, { readOnly: true }, { readOnly: true, name: "b" }];
-  const decided = tools.map((traits) => policy.ruleFor("default", { name: "a", ...traits }).name);
+  const decided = tools.map((traits) => policy.of({ tenant: "default" }).ruleFor({ name: "a", ...traits }).name);
   expect(decided).toEqual(["policy.0", "policy.1", "policy.1", "policy.2", "default"]);
 });
 

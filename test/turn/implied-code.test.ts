@@ -12,7 +12,7 @@ async function offered(fields, { policy = [], content = [], ...given } = {}) {
   const rules = new Policy(policySchema.parse(policy));
   const context = {
     ...{ code: true, style: "managed", hostTools: [], hasCallHooks: false, inventory, serverTools },
-    ...{ limits: limitsSchema.parse({}), ruleFor: (tool) => rules.ruleFor("default", tool), ...given },
+    ...{ limits: limitsSchema.parse({}), ruleFor: rules.of({ tenant: "default" }).ruleFor, ...given },
   };
   const body = { model: "m", messages: [{ role: "user", content: "Go." }], ...fields };
   const read = await readCodeRequest(body, new Map(), context);

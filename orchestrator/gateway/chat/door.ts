@@ -7,6 +7,7 @@ import { jsonResponse, readJson } from "../body.ts";
 import type { Door } from "../door.ts";
 import { linkTo } from "../download.ts";
 import type { Env } from "../env.ts";
+import { claimUser } from "../identity.ts";
 import { withAttachments } from "../openai/attachments.ts";
 import { openAiError } from "../openai/errors.ts";
 import { respondWithRecall } from "../recall/respond.ts";
@@ -23,6 +24,8 @@ const SCOPE_HEADERS = ["x-openwebui-user-id", "x-openwebui-chat-id"];
 export async function completeChat(c: Context<Env>, door: Door): Promise<Response> {
   const { json, bodyBytes } = await readJson(c.req.raw);
   const chat = await parseChatRequest(json);
+  const { safety_identifier, user } = chat;
+  claimUser(c, { safety_identifier, user, "x-openwebui-user-id": c.req.header("x-openwebui-user-id") });
   const work = (caller: Caller): AsyncIterable<Chunk> => chunksOf(c, door, chat, { ...caller, bodyBytes });
   if (!chat.stream) return jsonResponse(c, await foldChunks(door.run(c, work)));
   return door.stream(c, work, {
@@ -42,10 +45,7 @@ async function* chunksOf(
   const request = await withAttachments(services, await messagesRequestOf(chat), tenant);
   const isJson = (chat.response_format?.type ?? "text") !== "text";
   const hasUsage = !chat.stream || chat.stream_options?.include_usage;
-  const scope = JSON.stringify([
-    chat.safety_identifier ?? chat.user,
-    ...SCOPE_HEADERS.map((name) => c.req.header(name)),
-  ]);
+  const scope = JSON.stringify([caller.who.user, ...SCOPE_HEADERS.map((name) => c.req.header(name))]);
   const writer = new DeltaWriter(isJson);
   const created = Math.floor(Date.now() / 1000);
   const chunk = (delta: Delta, finish_reason: string | null = null): Chunk => ({

@@ -4,6 +4,7 @@ import { type Context, Hono } from "hono";
 import { z } from "zod";
 import { deferred } from "../../core/async.ts";
 import { HandedOverError } from "../../core/errors.ts";
+import type { Identity } from "../../core/identity.ts";
 import { idFrom } from "../../core/ids.ts";
 import { catalogueOf } from "../../turn/catalogues.ts";
 import type { OfferContext } from "../../turn/offer.ts";
@@ -12,6 +13,7 @@ import { readJson } from "../body.ts";
 import type { Door } from "../door.ts";
 import type { Env } from "../env.ts";
 import { failureOf, refuse } from "../errors.ts";
+import { whoOf } from "../identity.ts";
 import { runCall } from "./call.ts";
 import { type CodeArguments, codeServer, errorResult, loadSdk, type McpRequest, TOOL_NAME } from "./code-server.ts";
 import { describeCodeTool } from "./description.ts";
@@ -33,7 +35,7 @@ const codeCall = z.object({
 });
 
 export interface McpServices {
-  offerContext(tenant: string): Promise<OfferContext>;
+  offerContext(who: Identity): Promise<OfferContext>;
 }
 
 export function mcpRoutes(door: Door, { offerContext }: McpServices): Hono<Env> {
@@ -109,7 +111,7 @@ export function mcpRoutes(door: Door, { offerContext }: McpServices): Hono<Env> 
 
     // Only a listing needs it, and the first takes a sandbox to see what is installed there.
     const isListing = [json].flat().some((message) => listing.safeParse(message).success);
-    const description = isListing ? await describe(c.get("tenant")) : "";
+    const description = isListing ? await describe(whoOf(c)) : "";
     const server = () => codeServer(sdk, { description, takesContainer: !session, run });
     // A stream has keep-alives, which a proxy needs while a call waits. Nothing here sends news to a subscriber.
     const handler = sdk.createMcpHandler(server, { responseMode: "sse", maxSubscriptions: 0 });
@@ -117,8 +119,8 @@ export function mcpRoutes(door: Door, { offerContext }: McpServices): Hono<Env> 
     return resumption && response.ok ? withEventId(response, resumption, hangUp.promise) : response;
   }
 
-  async function describe(tenant: string): Promise<string> {
-    const context = await offerContext(tenant);
+  async function describe(who: Identity): Promise<string> {
+    const context = await offerContext(who);
     return describeCodeTool(await catalogueOf([], context), context.limits, context.inventory);
   }
 

@@ -1,13 +1,14 @@
 // The door for Anthropic's Messages API. The turn speaks that API, so there is nothing to translate.
-import { Hono } from "hono";
+import { type Context, Hono } from "hono";
 import { foldEvents } from "../../../protocol/events.ts";
-import type { StreamEvent } from "../../../protocol/messages.ts";
+import type { MessagesRequest, StreamEvent } from "../../../protocol/messages.ts";
 import type { Caller } from "../../turn/caller.ts";
 import { parseRequest } from "../../turn/request.ts";
 import { jsonResponse, readJson } from "../body.ts";
 import { callerOf, type Door } from "../door.ts";
 import type { Env } from "../env.ts";
 import { envelope } from "../errors.ts";
+import { claimUser } from "../identity.ts";
 import { largeNamedFrame, namedFrame } from "../sse.ts";
 import { countTokens, respond } from "./unasked.ts";
 
@@ -17,7 +18,7 @@ export function messagesRoutes(door: Door): Hono<Env> {
 
   routes.post("/", async (c) => {
     const { json, bodyBytes } = await readJson(c.req.raw);
-    const body = await parseRequest(json);
+    const body = await requestOf(c, json);
     const work = (caller: Caller): AsyncIterable<StreamEvent> => respond(services, body, { ...caller, bodyBytes });
     if (!body.stream) return jsonResponse(c, await foldEvents(door.run(c, work)));
     return door.stream(c, work, {
@@ -28,7 +29,13 @@ export function messagesRoutes(door: Door): Hono<Env> {
   });
 
   routes.post("/count_tokens", async (c) =>
-    c.json(await countTokens(services, await parseRequest((await readJson(c.req.raw)).json), callerOf(c))),
+    c.json(await countTokens(services, await requestOf(c, (await readJson(c.req.raw)).json), callerOf(c))),
   );
   return routes;
+}
+
+async function requestOf(c: Context<Env>, json: unknown): Promise<MessagesRequest> {
+  const body = await parseRequest(json);
+  claimUser(c, { "metadata.user_id": (body.metadata as { user_id?: unknown } | null)?.user_id });
+  return body;
 }

@@ -9,19 +9,15 @@ function needsRecall({ turns }: DoorServices, body: MessagesRequest): boolean {
   return !body.container && turns.hasUnaskedCode(body);
 }
 
-function scopeOf({ metadata }: MessagesRequest): string {
-  return String((metadata as { user_id?: unknown } | null)?.user_id ?? "");
-}
-
 /** Any other client's request goes to the turn as it is. */
 export function respond(services: DoorServices, body: MessagesRequest, caller: Caller): AsyncIterable<StreamEvent> {
   if (!needsRecall(services, body)) return services.turns.respond(body, caller);
-  return withoutOwnEvents(respondWithRecall(services, body, caller, { scope: scopeOf(body) }));
+  return withoutOwnEvents(respondWithRecall(services, body, caller, { scope: caller.who.user }));
 }
 
 export async function countTokens(services: DoorServices, body: MessagesRequest, caller: Caller): Promise<object> {
-  const { tenant } = caller.who;
-  const whole = needsRecall(services, body) ? await withRecalledHistory(services, body, tenant, scopeOf(body)) : body;
+  const { tenant, user = "" } = caller.who;
+  const whole = needsRecall(services, body) ? await withRecalledHistory(services, body, tenant, user) : body;
   return services.turns.countTokens(whole, caller);
 }
 

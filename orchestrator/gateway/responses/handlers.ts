@@ -4,6 +4,7 @@ import { invalidRequest } from "../../turn/refusals.ts";
 import { jsonResponse, readJson } from "../body.ts";
 import type { Door } from "../door.ts";
 import type { Env } from "../env.ts";
+import { claimUser } from "../identity.ts";
 import { openAiError } from "../openai/errors.ts";
 import { pageOf } from "../openai/lists.ts";
 import { largeNamedFrame, namedFrame } from "../sse.ts";
@@ -16,6 +17,7 @@ import { inputItemsOf, StoredResponses } from "./stored.ts";
 export async function create(c: Context<Env>, door: Door): Promise<Response> {
   const { json, bodyBytes } = await readJson(c.req.raw);
   const request = await parseResponseRequest(json);
+  claimUser(c, { safety_identifier: request.safety_identifier, user: request.user });
   const settings = settingsOf(json as Record<string, unknown>);
   const responder = new Responder(door.services, { request, settings, bodyBytes });
   if (!request.stream) {

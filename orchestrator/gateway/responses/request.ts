@@ -6,15 +6,11 @@ import type { History } from "./history.ts";
 import type { ResponseRequest } from "./schema.ts";
 import { toolFieldsOf, type View } from "./tools.ts";
 
-export function userOf({ safety_identifier, user }: ResponseRequest): string | undefined {
-  return safety_identifier ?? user ?? undefined;
-}
-
 export function messagesRequestOf(request: ResponseRequest, view: View, history: History): MessagesRequest {
   const { model, stream, temperature, top_p, instructions } = request;
   const format = request.text?.format;
   const system = [instructions, ...history.system, format?.type === "json_object" && JSON_OBJECT_PROMPT];
-  const user = userOf(request);
+  const user = request.safety_identifier ?? request.user;
   return {
     model,
     messages: history.messages,

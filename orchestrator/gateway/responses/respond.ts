@@ -13,7 +13,7 @@ import { historyOf } from "./history.ts";
 import { responseIdOf } from "./ids.ts";
 import type { ResponseEvent } from "./item-stream.ts";
 import { Output } from "./output.ts";
-import { containerOf, messagesRequestOf, userOf, withUploads } from "./request.ts";
+import { containerOf, messagesRequestOf, withUploads } from "./request.ts";
 import { begun, ended, type Outcome, responseOf, type Settings } from "./response.ts";
 import { containerIdOf } from "./runs.ts";
 import type { ResponseRequest } from "./schema.ts";
@@ -54,7 +54,7 @@ export class Responder {
     const isResuming = last?.type === "function_call_output" && isCodeCallId(last.call_id);
     if (request.store !== false && !isResuming) await conversations.checkRoom(tenant, bodyBytes + addedBytes);
 
-    const scope = previous?.scope ?? userOf(request) ?? "";
+    const scope = previous?.scope ?? caller.who.user ?? "";
     const asked = messagesRequestOf(request, viewOf(request), await historyOf(itemsOf(chain), input));
     const outcome = yield* this.#turn(asked, { ...caller, bodyBytes: namedBytes + addedBytes }, scope);
     if (outcome.store) await stored.add(chain, { outcome, input, settings, scope }, limits.conversationMs);

@@ -16,7 +16,14 @@ export function showRun(run) {
   const running = run.outcome === "running";
   const elapsedMs = run.durationMs ?? Math.max(0, now() - Date.parse(run.startedAt));
   const waiting = running && run.calls.some(({ status }) => status === "awaiting_approval");
-  const facts = [KINDS[run.kind], run.tenant, timeOf(run.startedAt), !running && duration(elapsedMs), run.containerId];
+  const facts = [
+    KINDS[run.kind],
+    run.tenant,
+    run.user,
+    timeOf(run.startedAt),
+    !running && duration(elapsedMs),
+    run.containerId,
+  ];
   const texts = {
     "run-id": run.id,
     "run-facts": facts.filter(Boolean).join(" · "),
