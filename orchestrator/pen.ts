@@ -4,8 +4,8 @@ import type { Container as EngineContainer } from "./container/container.ts";
 import { type RunOptions, type RunResult, runToEnd } from "./container/run-to-end.ts";
 import { keepAlive } from "./core/clock.ts";
 import { parseOrThrow } from "./core/errors.ts";
-import type { Tool } from "./tools/define.ts";
 import { DEFAULT_TENANT, tenantName } from "./core/quotas.ts";
+import type { Tool } from "./tools/define.ts";
 import type { SandboxInfo } from "./wiring/engine.ts";
 import { openLibrary } from "./wiring/library.ts";
 

@@ -65,7 +65,7 @@ export function headersOfCall(
   return { ...Object.fromEntries(kept), ...forwarded };
 }
 
-export function credentialsIn(forwarded: HeaderValues): string[] {
+function credentialsIn(forwarded: HeaderValues): string[] {
   return Object.entries(forwarded).flatMap(([name, value]) => {
     if (NAMES_NO_CREDENTIAL.test(name)) return [];
     const cookies = name === "cookie" ? value.split(";").map((cookie) => cookie.replace(/^[^=]*=/, "").trim()) : [];
@@ -77,4 +77,13 @@ export function credentialsIn(forwarded: HeaderValues): string[] {
 /** The gate hides them in whatever a handler gives back. A source that cuts a text short must hide them first. */
 export function forwardedSecrets(forwarded: HeaderValues = NO_HEADERS): Secrets {
   return hiding(credentialsIn(forwarded));
+}
+
+/** The operator's come first, or a user could keep one from being hidden by sending a part of it. */
+export function withForwarded(own: Secrets, forwarded: HeaderValues | undefined): Secrets {
+  const users = forwardedSecrets(forwarded);
+  return {
+    hideInData: (text) => users.hideInData(own.hideInData(text)),
+    hideInError: (text) => users.hideInError(own.hideInError(text)),
+  };
 }

@@ -4,6 +4,7 @@ import { dirname, resolve } from "node:path";
 import { parseDocument } from "yaml";
 import { z } from "zod";
 import { CallpenError, parseOrThrow } from "../core/errors.ts";
+import { forwardHeadersSchema } from "../core/forward-headers.ts";
 import { isObject } from "../core/json.ts";
 import { decodeUtf8, explaining } from "../core/user-files.ts";
 
@@ -24,6 +25,7 @@ const entryFields = z
     cwd: z.string().nullish(),
     url: z.string().nullish(),
     headers: texts,
+    forwardHeaders: forwardHeadersSchema.nullish(),
     disabled: z.boolean().nullish(),
     enabled: z.boolean().nullish(),
     defer_loading: z.boolean().nullish(),
@@ -33,6 +35,10 @@ const entryFields = z
     disabledTools: names,
   })
   .refine(({ command, url }) => !command !== !url, "needs either a command or a url")
+  .refine(
+    ({ forwardHeaders, url }) => !forwardHeaders || url,
+    "has forwardHeaders, which need a url: stdio has no headers",
+  )
   .refine(({ type, url }) => !type || /stdio/i.test(type) === !url, "has a type that does not fit its command or url");
 
 /** `folder` is what a relative `cwd` starts from. */

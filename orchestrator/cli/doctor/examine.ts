@@ -73,7 +73,11 @@ async function performAll(
     });
     containers.push(container);
     await container.open();
-    return { run: (code) => runToEnd(container, code, { catalogue, limits }), limits, markers };
+    return {
+      run: (code) => runToEnd(container, code, { catalogueFor: async () => catalogue, limits }),
+      limits,
+      markers,
+    };
   };
   const record = async (check: Check, subject: Subject): Promise<void> => {
     const finding = await perform(check, subject);

@@ -1,13 +1,16 @@
 import { abortable, onAbort } from "../../core/async.ts";
 import { after } from "../../core/clock.ts";
 import { CallpenError, messageOf } from "../../core/errors.ts";
+import { type HeaderValues, headersOfCall, withForwarded } from "../../core/forward-headers.ts";
 import { seconds } from "../../core/limits.ts";
 import type { Logger } from "../../core/logger.ts";
 import type { Secrets } from "../../core/secrets.ts";
+import type { ToolContext } from "../define.ts";
 import { type CallResult, textOf } from "./result.ts";
 import { secretsOf } from "./secrets.ts";
-import type { McpServer } from "./server.ts";
+import type { Address, McpServer } from "./server.ts";
 import { openSession, type Session, SessionExpired, SessionLost } from "./session.ts";
+import { UserConnections } from "./user-connections.ts";
 
 const SHOWN_CHARS = 1000;
 
@@ -37,17 +40,26 @@ interface SessionUse {
  */
 export class Connection {
   readonly server: McpServer;
+  readonly #address: Address;
   readonly #options: ConnectionOptions;
   readonly #secrets: Secrets;
+  readonly #users: UserConnections<Connection>;
   readonly #closing = new AbortController();
   readonly #uses = new Set<SessionUse>();
   #current: SessionUse | undefined;
   #stderr = "";
 
-  constructor(server: McpServer, options: ConnectionOptions) {
+  /** With `forwarded`, it is one user's connection. */
+  constructor(server: McpServer, options: ConnectionOptions, forwarded?: HeaderValues) {
+    const { address, forwardHeaders } = server;
+    const isForUser = forwarded && "url" in address;
+    this.#address = isForUser
+      ? { ...address, headers: headersOfCall(address.headers, forwardHeaders, forwarded) }
+      : address;
     this.server = server;
     this.#options = options;
-    this.#secrets = secretsOf(server);
+    this.#users = new UserConnections((headers) => new Connection(server, options, headers));
+    this.#secrets = withForwarded(secretsOf(server), forwarded);
   }
 
   /** Resolves to the entries of the server's list of tools, unchecked. */
@@ -67,7 +79,14 @@ export class Connection {
     }
   }
 
-  async call(tool: ListedTool, input: object, signal: AbortSignal): Promise<string> {
+  /** With `forwardHeaders`, this connection only lists the tools, and each user's calls have one of their own. */
+  async call(tool: ListedTool, input: object, context: ToolContext): Promise<string> {
+    if (!this.server.forwardHeaders) return this.#call(tool, input, context.signal);
+    this.#closing.signal.throwIfAborted();
+    return this.#users.use(context, (own) => own.#call(tool, input, context.signal));
+  }
+
+  async #call(tool: ListedTool, input: object, signal: AbortSignal): Promise<string> {
     const result = await this.#send(tool, input, signal, true);
     const text = textOf(result, tool.outputSchema != null);
     if (result.isError) throw new Error(this.#secrets.hideInError(text.replace(/^Error: /, "")));
@@ -76,7 +95,7 @@ export class Connection {
 
   async close(): Promise<void> {
     this.#closing.abort(new CallpenError("closed", `The connection to MCP server "${this.server.name}" is closed.`));
-    await Promise.all([...this.#uses].map((use) => this.#end(use)));
+    await Promise.all([this.#users.close(), ...[...this.#uses].map((use) => this.#end(use))]);
   }
 
   async #send(tool: ListedTool, input: object, signal: AbortSignal, mayResend: boolean): Promise<CallResult> {
@@ -108,7 +127,7 @@ export class Connection {
     const onStderr = (tail: string): void => {
       this.#stderr = tail;
     };
-    const session = this.#inTime((signal) => openSession(this.server.address, { signal, onClose, onStderr }));
+    const session = this.#inTime((signal) => openSession(this.#address, { signal, onClose, onStderr }));
     const use: SessionUse = { session, calls: 0 };
     session.catch(onClose);
     this.#uses.add(use);

@@ -92,7 +92,8 @@ function hostToolOf(found: { name: string; listed: Listed; connection: Connectio
     description: listed.description,
     ...(connection.server.deferLoading && { deferLoading: true }),
     ...(listed.annotations?.readOnlyHint && { readOnly: true }),
-    run: (input, { signal }) => connection.call(listed, input, signal),
+    forwardHeaders: connection.server.forwardHeaders,
+    run: (input, context) => connection.call(listed, input, context),
   };
   const usable = (key: "input" | "output", schema: unknown): Partial<Tool> => {
     if (schema == null) return {};
