@@ -8,7 +8,7 @@ const LAYERS = [
   ["wiring/", "config.ts"],
   ["gateway/"],
   ["turn/"],
-  ["upstreams/"],
+  ["upstreams/", "skills/"],
   ["durable/"],
   ["container/"],
   ["run/"],

@@ -8,6 +8,7 @@ import { type Style, styleSchema } from "./core/style.ts";
 import { type Hooks, hooksSchema, type PolicyRule, policySchema } from "./gate/policy.ts";
 import type { Observer } from "./observe/events.ts";
 import { type SandboxOptions, sandboxSchema } from "./sandbox/options.ts";
+import { type SkillOptions, skillsSchema } from "./skills/options.ts";
 import type { Tool } from "./tools/define.ts";
 import { type ToolSearchOptions, toolSearchSchema } from "./tools/search/options.ts";
 import { Upstream } from "./upstreams/upstream.ts";
@@ -22,6 +23,8 @@ export interface PenOptions {
   style?: Style | undefined;
   /** Gives every request code and the host tools unasked, and lets code call the client's tools. Default: false. */
   code?: boolean | undefined;
+  /** Folders that requests to `pen.fetch` may name in `container.skills`, by `skill_id`. */
+  skills?: Record<string, string | SkillOptions> | undefined;
   sandbox?: SandboxOptions | undefined;
   limits?: Partial<Limits> | undefined;
   /** What the model is offered beside Python. Both are on by default. */
@@ -48,6 +51,7 @@ export const penSchema = z.strictObject({
     .optional(),
   style: styleSchema.default("managed"),
   code: z.boolean().default(false),
+  skills: skillsSchema().default({}),
   sandbox: sandboxSchema.prefault({}),
   limits: limitsSchema.prefault({}),
   serverTools: serverToolsSchema.prefault({}),

@@ -15,6 +15,7 @@ export type { Outcome } from "./run/result.ts";
 export type { BackendName } from "./sandbox/backend.ts";
 export type { KubernetesOptions } from "./sandbox/kubernetes/options.ts";
 export type { SandboxOptions } from "./sandbox/options.ts";
+export type { SkillOptions } from "./skills/options.ts";
 export { defineTool, type HandlerContext, type Tool, type ToolContext } from "./tools/define.ts";
 export type { JsonSchema } from "./tools/json-schema.ts";
 export type { McpTools } from "./tools/mcp/tools.ts";

@@ -9,7 +9,7 @@ export const LINK_VERSION = 1;
 /**
  * Raise it when the guest learns something that an older one would ignore. A sandbox outlives an upgrade, so its
  * container remembers the revision that started it. Revision 2 added the plain style, 3 the `settle` transfer and
- * results that are bytes, and 4 `partial` stubs and lookups.
+ * results that are bytes, and 4 `partial` stubs, lookups and /skills.
  */
 export const GUEST_REVISION = 4;
 
@@ -137,9 +137,13 @@ export const hostMessage = z.discriminatedUnion("type", [
   /** Between runs, in place of any transfer underway. It, `pull` and each chunk get one `receipt` or chunk back. */
   z.strictObject({
     type: z.literal("transfer"),
-    what: z.enum(["input", "unpack", "output", "settle", "pack", "inventory", "nothing"]),
-    /** Of an input. */
+    what: z.enum(["input", "unpack", "output", "settle", "pack", "inventory", "skills", "skill", "nothing"]),
+    /** Of an input or a skill. */
     name: z.string().optional(),
+    /** Of a `skill`, whose bytes are a zip. */
+    version: z.string().optional(),
+    /** For `skills`: the guest removes any other, and its bytes are JSON, with the names that are `missing`. */
+    skills: z.array(z.strictObject({ name: z.string(), version: z.string() })).optional(),
     /** Of an output, in the last result's `files`. */
     index: count.optional(),
     /** For `settle`: the outputs that the host has taken. The guest deletes those, and moves the others aside. */

@@ -9,6 +9,7 @@ import { policySchema } from "../gate/policy.ts";
 import { configuredKeys } from "../gateway/access.ts";
 import { serverEntries } from "../mcp/settings.ts";
 import { sandboxSection } from "../sandbox/options.ts";
+import { skillsSchema } from "../skills/options.ts";
 import { cassetteSection } from "./cassette-settings.ts";
 import { readData } from "./files.ts";
 import { modelFields } from "./model-settings.ts";
@@ -65,6 +66,7 @@ export function configSchema(folder: string) {
     tools: path.optional(),
     mcpServers: section(serverEntries(folder)),
     toolSearch: section(toolSearchSection),
+    skills: section(skillsSchema(path)),
     logLevel: z.enum(LOG_LEVELS).optional(),
     sandbox: section(sandboxSection(path)),
     serverTools: section(serverToolsSchema),

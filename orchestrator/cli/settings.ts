@@ -85,7 +85,7 @@ export async function penSettings(
   config: Config,
   given: Pick<PenOptions, "upstream" | "tools" | "tracer">,
 ): Promise<PenSettings> {
-  const { sandbox, limits, serverTools, policy, style, code, models } = config;
+  const { sandbox, limits, serverTools, policy, style, code, skills, models } = config;
   const { upstream, tools, tracer } = given;
   const own = {
     sandbox,
@@ -95,6 +95,7 @@ export async function penSettings(
     style,
     code,
     toolSearch: toolSearchOptions(config.toolSearch),
+    skills,
     hooks: await loadHooks(config.hooks),
     logger: loggerOf(config),
   };

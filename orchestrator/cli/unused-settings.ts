@@ -39,6 +39,7 @@ const READERS: Record<keyof Config, Use[]> &
   "models.*.maxTokens": WITH_MODEL,
   "models.*.extraBody": WITH_MODEL,
   serverTools: WITH_API,
+  skills: WITH_API,
   style: [...GATEWAY, "run", "ask", "mcp"],
   code: GATEWAY,
   tools: [...WITH_OWN_TOOLS, "serve --replay --check-tools"],

@@ -117,6 +117,9 @@ export class Container extends EventEmitter<ContainerEvents> {
     if (this.sandbox && this.sandbox.guestRevision < 2 && request.catalogue.style === "plain") {
       await this.hibernate("The sandbox was started by an earlier release, which had no plain style.");
     }
+    if (this.sandbox && this.sandbox.guestRevision < 4 && request.skills?.length) {
+      await this.hibernate("The sandbox was started by an earlier release, which had no skills.");
+    }
     const origin = { runId: randomUUID(), ...request.origin, tenant: account.tenant, containerId: this.id };
     const overseer = new Overseer(controls, origin, this.#options);
     const { acquired, release } = this.#mutex.request();
@@ -253,7 +256,7 @@ export class Container extends EventEmitter<ContainerEvents> {
   ): Promise<{ run: Run; sandbox: HeldSandbox }> {
     const isNewSandbox = !this.sandbox;
     const sandbox = await this.#slot.take(signal);
-    await this.workspace.prepare(sandbox.link, request.inputs ?? [], signal, () => this.#checkpoint());
+    await this.workspace.prepare(sandbox.link, request, signal, () => this.#checkpoint());
     const identity = { origin, number: sandbox.runCount + 1, kind: kindOf(request), style: request.catalogue.style };
     const run = this.#makeRun(
       firstSnapshot({ ...identity, notice: this.workspace.notice }),

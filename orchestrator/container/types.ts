@@ -16,6 +16,7 @@ import type { Blobs } from "../store/blobs.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
 import type { SandboxSource } from "./held-sandbox.ts";
 import type { OnFile } from "./outputs.ts";
+import type { SkillFiles } from "./skill-files.ts";
 import type { InputFile, WorkspaceState } from "./workspace.ts";
 
 export interface ContainerOptions {
@@ -38,6 +39,8 @@ export interface RunSettings {
   /** For the tools that have `forwardHeaders`. Unlike `origin`, they are never stored. */
   headers?: HeaderValues | undefined;
   inputs?: readonly InputFile[] | undefined;
+  /** What /skills is to hold. Undefined leaves it as it is. */
+  skills?: readonly SkillFiles[] | undefined;
   onOutput?: OnOutput | undefined;
   /** Takes each file that the run leaves in its output folder. */
   onFile?: OnFile | undefined;

@@ -5,6 +5,7 @@ import type { Link } from "../sandbox/link.ts";
 import { receiveBytes, sendBytes, TransferError } from "../sandbox/transfer.ts";
 import { type Blobs, DiskFullError } from "../store/blobs.ts";
 import { DatabaseDownError } from "../store/database.ts";
+import { placeSkills, type SkillFiles } from "./skill-files.ts";
 
 /** Two folders of `diskMb`, and as much again for names and metadata. Only sparse files can pass it. */
 const ARCHIVE_SIZE_FACTOR = 3;
@@ -91,10 +92,10 @@ export class Workspace {
     }
   }
 
-  /** Brings the stored files back, and then the run's own. */
+  /** Brings the stored files back, and then the run's own, and its skills. */
   async prepare(
     link: Link,
-    inputs: readonly InputFile[],
+    { inputs = [], skills }: { inputs?: readonly InputFile[] | undefined; skills?: readonly SkillFiles[] | undefined },
     signal: AbortSignal | undefined,
     onRestored: () => Promise<unknown> | undefined,
   ): Promise<void> {
@@ -102,6 +103,7 @@ export class Workspace {
       if (this.#archiveId) await this.#restore(link, this.#archiveId, onRestored);
       for (const input of inputs)
         if (!input.key || this.#placed.get(input.name) !== input.key) await this.#place(link, input, signal);
+      if (skills) for (const notice of await placeSkills(link, skills, this.#limits, signal)) this.addNotice(notice);
     } catch (cause) {
       if (link.isOpen || signal?.aborted) throw cause;
       throw new CallpenError("sandbox_unavailable", "The sandbox was lost while files were put in it.", { cause });

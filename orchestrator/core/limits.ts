@@ -39,7 +39,7 @@ export const limitsSchema = z.strictObject({
   fileLinkMs: positive.max(3650 * DAY).default(7 * DAY),
   /** From a conversation's last turn. It is as long as OpenAI keeps a response. */
   conversationMs: positive.max(3650 * DAY).default(30 * DAY),
-  /** For stored files, conversations and idle workspaces together: on disk, and where they are kept in memory. */
+  /** For stored files, skills, conversations and idle workspaces together: on disk, and where they are kept in memory. */
   storageMb: positive.default(10_240),
   memoryStorageMb: positive.default(1024),
   /** Far more than a model writes in one reply. */

@@ -5,6 +5,7 @@ import type { EarlierCall } from "../run/events.ts";
 import type { RunReport } from "../run/result.ts";
 import type { RunSnapshot } from "../run/snapshot.ts";
 import type { ContainerRow } from "../store/containers.ts";
+import type { LoadedSkill } from "../store/skills.ts";
 
 /** A call that the gate has let through, and whose answer the code may not have seen. */
 export interface JournalEntry extends EarlierCall {
@@ -21,6 +22,8 @@ export interface RunCheckpoint extends RunSnapshot {
 
 export interface Checkpoint extends Omit<ContainerSnapshot, "run"> {
   run: RunCheckpoint | undefined;
+  /** What the last request that had `container.skills` got. */
+  skills?: LoadedSkill[] | undefined;
 }
 
 export function checkpointIn({ state, archiveId, sandboxId }: ContainerRow): Checkpoint {

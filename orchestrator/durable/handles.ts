@@ -1,5 +1,6 @@
 // All that a turn knows of a container.
 import type { RunRequest } from "../container/types.ts";
+import type { LoadedSkill } from "../store/skills.ts";
 import type { TurnUpdate } from "../store/turn-rows.ts";
 import type { StoredResult } from "./checkpoint.ts";
 import type { RunHandle } from "./run-handle.ts";
@@ -12,6 +13,9 @@ export interface ContainerHandle {
   /** The end of its lifetime. */
   readonly endsAt: number;
   readonly hasSandbox: boolean;
+  /** For a request that does not name any. */
+  readonly skills: LoadedSkill[] | undefined;
+  rememberSkills(skills: LoadedSkill[]): Promise<void>;
   startRun(id: string, request: RunRequest & { resumable: boolean }, signal: AbortSignal): Promise<RunHandle>;
   /** The run if it is going, and else its result, if one is stored. */
   findRun(id: string): Promise<RunHandle | StoredResult | undefined>;

@@ -1,4 +1,5 @@
 import { EventEmitter } from "node:events";
+import { isDeepStrictEqual } from "node:util";
 import { Container } from "../container/container.ts";
 import { type SandboxPast, type SandboxSource, sandboxesOf } from "../container/held-sandbox.ts";
 import type { ContainerOptions, RunRequest, RunSettings } from "../container/types.ts";
@@ -11,6 +12,7 @@ import type { Pool } from "../sandbox/pool.ts";
 import type { Sandbox } from "../sandbox/start.ts";
 import type { ContainerRow, ContainerUpdate } from "../store/containers.ts";
 import type { Files } from "../store/files.ts";
+import type { LoadedSkill } from "../store/skills.ts";
 import type { Store } from "../store/store.ts";
 import type { TurnUpdate } from "../store/turn-rows.ts";
 import { CallJournal } from "./call-journal.ts";
@@ -45,6 +47,7 @@ export class LeasedContainer extends EventEmitter<LeasedEvents> implements Conta
   readonly container: Container;
   readonly lease: Lease;
   readonly tenant: string;
+  skills: LoadedSkill[] | undefined;
   readonly #options: LeasedOptions;
   readonly #handles = new WeakMap<Run, RunHandle>();
   #requests = 0;
@@ -58,6 +61,7 @@ export class LeasedContainer extends EventEmitter<LeasedEvents> implements Conta
     const { pool, store, files, account, lingers } = options;
     this.#options = options;
     this.tenant = account.tenant;
+    this.skills = row && checkpointIn(row).skills;
     this.container = new Container({
       ...options,
       sandboxes: lingers ? this.#lingeringSandboxes() : sandboxesOf(pool),
@@ -114,6 +118,12 @@ export class LeasedContainer extends EventEmitter<LeasedEvents> implements Conta
     if (this.#hasLeft) return;
     this.unhold();
     this.emit("released");
+  }
+
+  async rememberSkills(skills: LoadedSkill[]): Promise<void> {
+    if (isDeepStrictEqual(skills, this.skills)) return;
+    this.skills = skills;
+    await this.lease.save();
   }
 
   async startRun(id: string, request: RunRequest & { resumable: boolean }, signal: AbortSignal): Promise<RunHandle> {
@@ -248,7 +258,7 @@ export class LeasedContainer extends EventEmitter<LeasedEvents> implements Conta
 
   #rowNow(): ContainerUpdate {
     const { archiveId, sandboxId, run, ...rest } = this.container.snapshot();
-    const state = { ...rest, run: run && this.#handles.get(run)?.checkpoint() };
+    const state = { ...rest, skills: this.skills, run: run && this.#handles.get(run)?.checkpoint() };
     return {
       archiveId,
       sandboxId,

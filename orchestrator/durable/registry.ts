@@ -8,7 +8,7 @@ import type { Relinked } from "../sandbox/relink.ts";
 import type { ContainerRow, UnheldRow } from "../store/containers.ts";
 import { LeaseLostError } from "../store/replicas.ts";
 import type { Catalogue } from "../tools/catalogue.ts";
-import { checkpointIn } from "./checkpoint.ts";
+import { type Checkpoint, checkpointIn } from "./checkpoint.ts";
 import type { ContainerHandle } from "./handles.ts";
 import { LeasedContainer, type LeasedOptions } from "./leased-container.ts";
 import { chooseOrphans } from "./orphans.ts";
@@ -63,6 +63,12 @@ export class Registry {
 
   async has(tenant: string, id: string): Promise<boolean> {
     return mayBeId(id) && this.#options.store.containers.has(tenant, id);
+  }
+
+  /** The skills that a container remembers, read without taking it. */
+  async skillsOf(tenant: string, id: string): Promise<Checkpoint["skills"]> {
+    const state = mayBeId(id) ? await this.#options.store.containers.stateOf(tenant, id) : undefined;
+    return (state as Checkpoint | undefined)?.skills;
   }
 
   /** Takes a container for a request. Waits up to `limits.queueMs` while another process is busy with it. */

@@ -4,6 +4,7 @@ import { routePath } from "hono/route";
 import { newId } from "../core/ids.ts";
 import { type Accounts, DEFAULT_TENANT } from "../core/quotas.ts";
 import type { Observer } from "../observe/events.ts";
+import type { Skills } from "../skills/skills.ts";
 import type { Model } from "../upstreams/upstream.ts";
 import type { Access } from "./access.ts";
 import { containersRoutes } from "./containers/routes.ts";
@@ -17,12 +18,14 @@ import { type McpServices, mcpRoutes } from "./mcp/routes.ts";
 import { messagesRoutes } from "./messages/routes.ts";
 import { modelsRoutes } from "./models.ts";
 import { responsesRoutes } from "./responses/routes.ts";
+import { skillsRoutes } from "./skills/routes.ts";
 
 /** What needs a tenant's key, and counts against its quota of requests. */
 const TENANT_PATHS = ["/v1/*", "/mcp"];
 
 export interface AppOptions extends Omit<DoorServices, "publicUrl">, McpServices {
   model: Model;
+  skills: Skills;
   accounts: Accounts;
   observer: Observer | undefined;
   /** Under `serve`. In process the SDK calls with its default URL and any key, so nothing is checked. */
@@ -75,6 +78,7 @@ export function createApp(options: AppOptions): Handler {
   app.route("/v1/containers", containersRoutes(door.services));
   app.route("/v1/models", modelsRoutes(model, logger));
   app.route("/v1/files", filesRoutes(files, limits));
+  app.route("/v1/skills", skillsRoutes(options.skills));
   if (server) app.route("/mcp", mcpRoutes(door, options));
   app.get("/healthz", (c) => c.json({ status: "ok" }));
   app.get("/readyz", async (c) => {

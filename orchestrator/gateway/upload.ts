@@ -54,7 +54,7 @@ export async function receiveUpload(
   }
 }
 
-async function* atMost(bytes: number, chunks: Chunks, tooLarge: Error): Chunks {
+export async function* atMost(bytes: number, chunks: Chunks, tooLarge: Error): Chunks {
   let size = 0;
   for await (const chunk of chunks) {
     size += chunk.length;

@@ -6,6 +6,8 @@ import { packageFile } from "../core/package-files.ts";
 
 export const GUEST_UID = 65532;
 export const WORKSPACE = "/workspace";
+/** Every sandbox has it, empty, since a warm one starts before its skills are known. */
+export const SKILLS_DIR = "/skills";
 /** Only for semaphores and small shared buffers. */
 export const SHARED_MEMORY_MB = 64;
 

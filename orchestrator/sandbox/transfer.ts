@@ -1,11 +1,14 @@
 // Bytes over the link, between runs. One chunk is underway at a time, so neither side ever holds more.
 
 import { buffer } from "node:stream/consumers";
+import { z } from "zod";
 import { CHUNK_BYTES, type Inventory, inventory, type Transfer } from "../../protocol/link.ts";
 import type { Chunks } from "../core/async.ts";
 import type { Link } from "./link.ts";
 
-const MAX_INVENTORY_BYTES = 64 * 1024;
+const MAX_REPORT_BYTES = 64 * 1024;
+
+const skillsReport = z.object({ missing: z.array(z.string()) });
 
 /** The guest could not complete a transfer, but its sandbox is still usable. */
 export class TransferError extends Error {
@@ -58,6 +61,14 @@ export async function settleOutputs(link: Link, taken: number[]): Promise<void> 
 }
 
 export async function takeInventory(link: Link): Promise<Inventory> {
-  const bytes = await buffer(receiveBytes(link, { what: "inventory" }, MAX_INVENTORY_BYTES));
-  return inventory.parse(JSON.parse(bytes.toString()));
+  return inventory.parse(await receiveReport(link, { what: "inventory" }));
+}
+
+/** The guest removes every other skill. Returns the names of those that it lacks. */
+export async function keepOnlySkills(link: Link, skills: Transfer["skills"]): Promise<string[]> {
+  return skillsReport.parse(await receiveReport(link, { what: "skills", skills })).missing;
+}
+
+async function receiveReport(link: Link, transfer: Transfer): Promise<unknown> {
+  return JSON.parse((await buffer(receiveBytes(link, transfer, MAX_REPORT_BYTES))).toString());
 }

@@ -83,8 +83,13 @@ export class Containers {
   }
 
   async has(tenant: string, id: string): Promise<boolean> {
-    const unexpired = this.#db.selectFrom("containers").select("id").where("expires_at", ">", Date.now());
-    return (await unexpired.where((where) => where.and({ id, tenant })).executeTakeFirst()) !== undefined;
+    return (await this.stateOf(tenant, id)) !== undefined;
+  }
+
+  async stateOf(tenant: string, id: string): Promise<unknown> {
+    const unexpired = this.#db.selectFrom("containers").select("state").where("expires_at", ">", Date.now());
+    const row = await unexpired.where((where) => where.and({ id, tenant })).executeTakeFirst();
+    return row && JSON.parse(row.state);
   }
 
   /** Writes the update in one transaction. Throws `LeaseLostError` if another process has taken the container. */

@@ -13,6 +13,7 @@ const RECHECK_MS = 86_400_000;
 const CHECKS_PER_SWEEP = 1000;
 
 const isReferenced = sql<boolean>`(exists (select 1 from files where blob_id = blobs.id)
+  or exists (select 1 from skill_versions where blob_id = blobs.id)
   or exists (select 1 from containers where archive_id = blobs.id)
   or exists (select 1 from conversations where conversations.id = blobs.id))`;
 

@@ -178,6 +178,29 @@ const MIGRATIONS: Migration[] = [
       await db.schema.createIndex(`${table}_expiry`).on(table).column("expires_at").execute();
     }
   },
+
+  async function skills(db) {
+    await db.schema
+      .createTable("skills")
+      .addColumn("id", "text", (column) => column.primaryKey())
+      .addColumn("tenant", "text", (column) => column.notNull())
+      .addColumn("name", "text", (column) => column.notNull())
+      .addColumn("label", "text", (column) => column.notNull())
+      .addColumn("first_number", "bigint", (column) => column.notNull())
+      .addColumn("last_number", "bigint", (column) => column.notNull())
+      .execute();
+    await db.schema.createIndex("skills_newest").on("skills").columns(["tenant", "first_number"]).execute();
+    await db.schema
+      .createTable("skill_versions")
+      .addColumn("id", "text", (column) => column.primaryKey())
+      .addColumn("skill_id", "text", (column) => column.notNull())
+      .addColumn("number", "bigint", (column) => column.notNull())
+      .addColumn("blob_id", "text", (column) => column.notNull().unique())
+      .addColumn("description", "text", (column) => column.notNull())
+      .addColumn("directory", "text", (column) => column.notNull())
+      .addUniqueConstraint("skill_versions_number", ["skill_id", "number"])
+      .execute();
+  },
 ];
 
 /** Applies the missing migrations in one transaction. */

@@ -12,6 +12,7 @@ import { LedgerRows } from "./ledger-rows.ts";
 import { nameOfPostgres, openPostgres } from "./postgres.ts";
 import { RateRows } from "./rate-rows.ts";
 import { Replicas } from "./replicas.ts";
+import { SkillRows } from "./skills.ts";
 import { openSqlite } from "./sqlite.ts";
 import type { Tables } from "./tables.ts";
 import { TurnRows } from "./turn-rows.ts";
@@ -95,6 +96,10 @@ export class Store {
 
   files(blobs: Blobs): Files {
     return new Files(this.#db, blobs);
+  }
+
+  skills(blobs: Blobs): SkillRows {
+    return new SkillRows(this.#db, blobs);
   }
 
   conversations(blobs: Blobs): Conversations {

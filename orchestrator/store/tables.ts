@@ -72,13 +72,34 @@ export interface Tables {
     /** JSON, in a form that its door defines. */
     content: string;
   };
+  skills: {
+    id: string;
+    tenant: string;
+    name: string;
+    /** JSON. */
+    label: string;
+    /** The number of the first version that it ever had, and of the last. */
+    first_number: number;
+    last_number: number;
+  };
+  skill_versions: {
+    id: string;
+    skill_id: string;
+    /** When it was made, in microseconds. */
+    number: number;
+    /** A zip, whose files lie in one folder that is named as the skill. */
+    blob_id: string;
+    /** JSON, as is the next. */
+    description: string;
+    directory: string;
+  };
   blobs: {
     id: string;
     tenant: string;
     size: number;
     /** Set once a workspace's archive is complete. The oldest is evicted first when storage is full. */
     idle_since: number | null;
-    /** When a sweep deletes it, unless a file, a container or a conversation refers to it. */
+    /** When a sweep deletes it, unless a file, a skill, a container or a conversation refers to it. */
     check_at: number;
   };
   /** The total size of each tenant's blobs. The row `*` holds the total of all tenants. */

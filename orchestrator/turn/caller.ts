@@ -3,7 +3,7 @@ import type { InTurn } from "../observe/events.ts";
 import type { ServerCall } from "./server-calls.ts";
 
 /** Betas that once switched on what callpen does itself, and that an upstream may not know. */
-const OUR_BETAS = /^(?:code-execution|advanced-tool-use|files-api)-/;
+const OUR_BETAS = /^(?:code-execution|advanced-tool-use|files-api|skills)-/;
 
 /** Who sent a request, and what came with it besides its body. */
 export interface Caller {

@@ -8,6 +8,7 @@ import { withoutMarkers } from "./continuation.ts";
 import { toModelHistory } from "./model-history.ts";
 import type { Progress } from "./records.ts";
 import { invalidRequest } from "./refusals.ts";
+import { skillsIn } from "./skills.ts";
 
 /** The digest of all in a request that can change the model's reply. Most continuations never need it. */
 export type Question = () => Promise<string>;
@@ -17,7 +18,9 @@ export function questionOf(body: MessagesRequest, headers: Record<string, string
   const digest = async (): Promise<string> => {
     const uploads = await paced(() => allBlocks(messages).filter(isUpload));
     const history = await paced(() => toModelHistory(messages));
-    return digestOf([settings, history, uploads, headers["anthropic-beta"]], withoutMarkers);
+    // Only if there are any, so that the digests that an earlier release stored still match.
+    const skills = [skillsIn(body)].filter(Boolean);
+    return digestOf([settings, history, uploads, headers["anthropic-beta"], ...skills], withoutMarkers);
   };
   let known: Promise<string> | undefined;
   return () => (known ??= digest());

@@ -9,6 +9,15 @@ import { withScriptAsCall } from "./plain/reply.ts";
 import { mayRunScript, toPlainRequest } from "./plain/request.ts";
 import { invalidRequest } from "./refusals.ts";
 import { asksForCode } from "./request-tools.ts";
+import {
+  NO_SKILLS,
+  type RequestSkills,
+  readReferences,
+  type SkillReference,
+  skillsIn,
+  withSkillList,
+  withSkillsInCodeTool,
+} from "./skills.ts";
 import type { Uploads } from "./uploads.ts";
 
 const UNSUPPORTED_BLOCKS = new Set(["tool_addition", "tool_removal"]);
@@ -22,9 +31,14 @@ export interface CodeRequest extends OpenWork {
   offer: Offer;
   containerId: string | undefined;
   uploads: Uploads;
+  skillReferences: SkillReference[] | undefined;
+  /** They depend on the container, so there are none until that is known. */
+  skills: RequestSkills;
 }
 
-export function usesCode({ tools, messages }: MessagesRequest): boolean {
+export function usesCode(body: MessagesRequest): boolean {
+  const { tools, messages } = body;
+  if (skillsIn(body) !== undefined) return true;
   const isOurs = (block: Block): boolean =>
     [isServerCall, isServerResult, isCallFromCode, isUpload].some((is) => is(block));
   return asksForCode(tools ?? []) || messages.some((message) => blocksOf(message).some(isOurs));
@@ -36,8 +50,7 @@ export async function readCodeRequest(
   context: OfferContext,
 ): Promise<CodeRequest> {
   const container = typeof body.container === "string" ? { id: body.container } : body.container;
-  const skills = container?.skills;
-  if (Array.isArray(skills) ? skills.length > 0 : skills) throw invalidRequest("container.skills: not supported.");
+  const skillReferences = readReferences(body);
   if (body.resumption) throw invalidRequest("resumption: not supported together with code execution.");
   const unsupported = await paced(() => allBlocks(body.messages).find(({ type }) => UNSUPPORTED_BLOCKS.has(type)));
   if (unsupported) throw invalidRequest(`${unsupported.type} blocks are not supported together with code execution.`);
@@ -46,9 +59,12 @@ export async function readCodeRequest(
   if (offer.serverTools.size === 0 && blocksOf(body.messages.at(-1) as Message).some(isUpload)) {
     throw invalidRequest("A container_upload block needs the code execution tool in `tools`.");
   }
+  if (skillReferences?.length && !offer.serverTools.has("code_execution")) {
+    throw invalidRequest("container.skills: needs the code execution tool in `tools`.");
+  }
   const openWork = await paced(() => readOpenWork(body.messages));
   const containerId = container?.id ?? undefined;
-  return { ...openWork, body, offer, containerId, uploads };
+  return { ...openWork, body, offer, containerId, uploads, skillReferences, skills: NO_SKILLS };
 }
 
 /** What the model is asked for a request that has nothing to do with code. */
@@ -71,12 +87,15 @@ export function promptFor(request: CodeRequest, content: Block[]): Prompt {
   const mayRun = plainPrompt !== undefined && mayRunScript(managed);
   const isForced = ["any", "tool"].includes(managed.tool_choice?.type ?? "");
   return {
-    request: toPlainRequest(managed, plainPrompt),
+    request: toPlainRequest(managed, plainPrompt && withSkillList(plainPrompt, request.skills)),
     read: mayRun ? (reply) => withScriptAsCall(reply, isForced) : asItIs,
   };
 }
 
-function managedRequest({ body, offer, continuation, uploads }: CodeRequest, content: Block[]): MessagesRequest {
+function managedRequest(
+  { body, offer, continuation, uploads, skills }: CodeRequest,
+  content: Block[],
+): MessagesRequest {
   const { container: _container, stream: _stream, tools: _tools, tool_choice: choice, ...rest } = body;
   // A choice that stayed forced would never let the model answer.
   const isForced = choice?.type === "any" || choice?.type === "tool";
@@ -86,7 +105,7 @@ function managedRequest({ body, offer, continuation, uploads }: CodeRequest, con
   const { name: _name, ...unforced } = { ...choice, type: "auto" };
   return {
     ...rest,
-    ...(offer.modelTools.length > 0 && { tools: offer.modelTools }),
+    ...(offer.modelTools.length > 0 && { tools: withSkillsInCodeTool(offer.modelTools, skills) }),
     ...(choice && { tool_choice: isSpent ? unforced : choice }),
     messages: toModelHistory([...body.messages, { role: "assistant", content }], uploads),
   };

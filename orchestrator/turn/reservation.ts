@@ -10,6 +10,7 @@ import type { Pause, Progress } from "./records.ts";
 import { invalidRequest } from "./refusals.ts";
 import type { CodeRequest } from "./request.ts";
 import type { TurnServices } from "./services.ts";
+import { chooseSkills, type RequestSkills } from "./skills.ts";
 import type { TurnOptions, TurnRecord } from "./turn-state.ts";
 
 /** A store that has been down for this long is not worth waiting for. */
@@ -39,6 +40,7 @@ interface TurnLock {
 
 /** The turn releases the container; `unlock` must follow it. */
 export interface Reservation extends Pick<TurnOptions, "container" | "record"> {
+  skills: RequestSkills;
   unlock(): void;
 }
 
@@ -60,9 +62,10 @@ export async function reserve(services: TurnServices, arrival: Arrival): Promise
     const record = row && key && { ...(await bind(services, request, row, key)), holder: locked?.holder };
     const containerId = record?.progress?.containerId ?? record?.turn.containerId;
     if (containerId) container ??= await registry.take(tenant, containerId, signal);
-    if (!record?.pause && !record?.progress && request.offer.serverTools.size > 0)
-      await checkQuotas(services, arrival, container);
-    return { container, record, unlock };
+    const hasBegun = Boolean(record?.pause || record?.progress);
+    const skills = await chooseSkills(services.skills, request, { tenant, earlier: container?.skills, hasBegun });
+    if (!hasBegun && request.offer.serverTools.size > 0) await checkQuotas(services, arrival, container);
+    return { container, record, skills, unlock };
   } catch (error) {
     container?.release();
     unlock();

@@ -4,6 +4,7 @@ import type { Logger } from "../core/logger.ts";
 import type { Accounts } from "../core/quotas.ts";
 import type { Registry } from "../durable/registry.ts";
 import type { Observer } from "../observe/events.ts";
+import type { Skills } from "../skills/skills.ts";
 import type { Files } from "../store/files.ts";
 import type { Store } from "../store/store.ts";
 import type { Model } from "../upstreams/upstream.ts";
@@ -12,9 +13,10 @@ import type { OfferContext } from "./offer.ts";
 /** What all turns share. */
 export interface TurnServices {
   model: Model;
-  registry: Pick<Registry, "create" | "take" | "makeRoomFor">;
+  registry: Pick<Registry, "create" | "take" | "makeRoomFor" | "skillsOf">;
   store: Store;
   files: Files;
+  skills: Skills;
   accounts: Accounts;
   limits: Limits;
   logger: Logger;

@@ -13,6 +13,7 @@ import type { CodeRequest } from "./request.ts";
 import { ResponseWriter } from "./response-writer.ts";
 import type { ServerCall } from "./server-calls.ts";
 import type { TurnServices } from "./services.ts";
+import { describeSkills } from "./skills.ts";
 
 const NO_USAGE = {
   input_tokens: 0,
@@ -39,6 +40,8 @@ export interface TurnOptions {
   who: InTurn;
   headers: Record<string, string>;
   forwardable: HeaderValues;
+  /** Whether the client names a skill's versions as the beta dialect does. */
+  isSkillsBeta: boolean;
   waitsToEnd: boolean | undefined;
   takesContainer: boolean | undefined;
   ownCall: ServerCall | undefined;
@@ -131,11 +134,10 @@ export class TurnState {
     return this.container;
   }
 
-  #describeContainer(): { id: string; expires_at: string; skills: null } | null {
+  #describeContainer(): { id: string; expires_at: string; skills: object[] | null } | null {
     const { container } = this;
-    return container
-      ? { id: container.id, expires_at: new Date(container.expiresAt).toISOString(), skills: null }
-      : null;
+    const skills = describeSkills(this.#options.request.skills, this.#options.isSkillsBeta);
+    return container ? { id: container.id, expires_at: new Date(container.expiresAt).toISOString(), skills } : null;
   }
 
   #head(first: Partial<Reply>): Reply {

@@ -19,6 +19,7 @@ import { ReplyRelay } from "./reply-relay.ts";
 import { promptFor } from "./request.ts";
 import { errorBlock, jobOf, runBlock, type ServerCall } from "./server-calls.ts";
 import type { TurnServices } from "./services.ts";
+import { filesOf } from "./skills.ts";
 import { type TurnOptions, TurnState } from "./turn-state.ts";
 
 /** The managed service's limit, after which a response ends in `pause_turn`. */
@@ -72,6 +73,9 @@ export class Turn {
     const maxModelCalls = this.#options.waitsToEnd ? MAX_MODEL_CALLS_TO_END : MAX_MODEL_CALLS;
     try {
       if (this.#options.takesContainer) await this.#state.takeContainer();
+      const { named } = this.#options.request.skills;
+      // Even if no code runs, the reply has a container, which tells the client the versions.
+      if (named && !progress.end) await (await this.#state.takeContainer()).rememberSkills(named);
       for (const block of progress.content) this.#state.response.addBlock(block);
       while (!progress.end) {
         this.#options.signal.throwIfAborted();
@@ -208,7 +212,9 @@ export class Turn {
       await this.#state.commit();
       const origin = { ...who, runId };
       const job = { ...parsed.job, origin, catalogue: request.offer.catalogue, inputs: [...request.uploads.values()] };
-      return await container.startRun(runId, { ...job, headers: forwardable, resumable: record !== undefined }, signal);
+      const skills = filesOf(this.#services.skills, who.tenant, request.skills);
+      const resumable = record !== undefined;
+      return await container.startRun(runId, { ...job, skills, headers: forwardable, resumable }, signal);
     } catch (error) {
       this.#state.progress.runId = undefined;
       await this.#state.commit();

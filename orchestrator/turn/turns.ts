@@ -3,6 +3,7 @@ import type { MessagesRequest, StreamEvent } from "../../protocol/messages.ts";
 import { abortable } from "../core/async.ts";
 import { paced } from "../core/pace.ts";
 import { digestOf } from "../core/paced-json.ts";
+import { isSkillsBeta } from "../skills/skills.ts";
 import type { Broadcast } from "./broadcast.ts";
 import { type Caller, upstreamHeaders } from "./caller.ts";
 import { questionOf } from "./changed-request.ts";
@@ -15,6 +16,7 @@ import { type CodeRequest, passedThrough, promptFor, readCodeRequest, usesCode }
 import { asksForCode } from "./request-tools.ts";
 import { type RetryKey, reserve } from "./reservation.ts";
 import type { TurnServices } from "./services.ts";
+import { chooseSkills } from "./skills.ts";
 import { Turn } from "./turn.ts";
 import { TurnsUnderway } from "./turns-underway.ts";
 import { findUploads } from "./uploads.ts";
@@ -48,7 +50,7 @@ export class Turns {
     const { who, signal } = caller;
     const body = await inlineFiles(given, files, who.tenant);
     const isRewritten = await paced(() => this.#usesCode(body));
-    const read = isRewritten && (await this.#read(body, caller));
+    const read = isRewritten && (await this.#withSkills(await this.#read(body, caller), who.tenant));
     const request = await paced(() => (read ? promptFor(read, []).request : passedThrough(body)));
     await observer?.note({ type: "model.count", ...who, request });
     await observer?.stored?.();
@@ -111,10 +113,18 @@ export class Turns {
     return { ...(await readCodeRequest(body, uploads, context)), bodyBytes };
   }
 
+  /** For a count of tokens, which takes no container. */
+  async #withSkills(request: CodeRequest, tenant: string): Promise<CodeRequest> {
+    const { registry, skills } = this.#services;
+    const earlier = request.containerId ? await registry.skillsOf(tenant, request.containerId) : undefined;
+    const hasBegun = request.continuation !== undefined;
+    return { ...request, skills: await chooseSkills(skills, request, { tenant, earlier, hasBegun }) };
+  }
+
   async #run(request: CodeRequest, caller: Caller, key: RetryKey | undefined, broadcast: Broadcast): Promise<void> {
     const { who, forwardable, waitsToEnd, takesContainer, ownCall } = caller;
     const signal = broadcast.hasNoListeners;
-    const { container, record, unlock } = await reserve(this.#services, {
+    const { container, record, skills, unlock } = await reserve(this.#services, {
       request,
       tenant: who.tenant,
       user: who.user,
@@ -124,7 +134,8 @@ export class Turns {
     const headers = upstreamHeaders(caller);
     const send = (event: StreamEvent): void => broadcast.send(event);
     const options = {
-      request,
+      request: { ...request, skills },
+      isSkillsBeta: isSkillsBeta(caller.headers["anthropic-beta"]),
       who,
       headers,
       forwardable,

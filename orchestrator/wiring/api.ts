@@ -6,6 +6,7 @@ import type { Identity } from "../core/identity.ts";
 import { parsePaced } from "../core/paced-json.ts";
 import { Registry } from "../durable/registry.ts";
 import { type AppOptions, createApp, type Handler } from "../gateway/app.ts";
+import { Skills } from "../skills/skills.ts";
 import { Store } from "../store/store.ts";
 import { type CatalogueContext, catalogueOf } from "../turn/catalogues.ts";
 import type { OfferContext } from "../turn/offer.ts";
@@ -42,6 +43,7 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
   const shared = {
     store,
     files,
+    skills: new Skills(store.skills(blobs), engine.skillFolders),
     accounts,
     limits,
     logger,

@@ -9,6 +9,7 @@ import { allOf, type Observer } from "../observe/events.ts";
 import type { BackendName } from "../sandbox/backend.ts";
 import { openBackend } from "../sandbox/choose.ts";
 import { Pool } from "../sandbox/pool.ts";
+import type { FolderSkill } from "../skills/folders.ts";
 import type { Blobs } from "../store/blobs.ts";
 import type { Tool } from "../tools/define.ts";
 import { HostTools } from "./host-tools.ts";
@@ -43,6 +44,7 @@ export interface Engine extends Pick<EngineOptions, "accounts" | "blobs"> {
   hostTools: HostTools;
   /** For later runs and requests. Rejects, and changes nothing, if they clash with each other or with the policy. */
   setTools(tools: readonly Tool[]): Promise<void>;
+  skillFolders: readonly FolderSkill[];
   sandbox: SandboxInfo;
 }
 
@@ -59,6 +61,9 @@ export async function openEngine(settings: PenSettings, options: EngineOptions):
     for (const warning of await hostTools.replace(tools)) logger.warn({}, warning);
   }
 
+  const hasSkills = Object.keys(settings.skills).length > 0;
+  const skillFolders = hasSkills ? await (await import("../skills/folders.ts")).readFolders(settings.skills) : [];
+
   const backend = await openBackend({ ...sandbox, limits, deployment, folder });
   const pool = new Pool({ backend, limits, logger, warm: sandbox.warm, preload: sandbox.preload, replicaId });
   await pool.warmUp().catch(async (error: unknown) => {
@@ -71,5 +76,5 @@ export async function openEngine(settings: PenSettings, options: EngineOptions):
   logger.info({ backend: name, deployment, limits }, `sandboxes: ${description}`);
   for (const warning of warnings) logger.warn({}, warning);
   const info = { backend: name, description, warnings, limits: { ...limits } };
-  return { settings, pool, controls, hostTools, setTools, accounts, blobs, sandbox: info };
+  return { settings, pool, controls, hostTools, setTools, skillFolders, accounts, blobs, sandbox: info };
 }

@@ -27,7 +27,7 @@ class Refusal(Exception):
 
 def edit(request: Message, output_chars: int, roots: tuple[str, ...] = workspace.ROOTS) -> Message:
     try:
-        path = _resolve(request["path"], roots)
+        path = _resolve(request["path"], roots, request["command"] == "view")
         if request["command"] == "view":
             return _view(path, request.get("view_range") or (1, -1), output_chars)
         if request["command"] == "create":
@@ -49,10 +49,13 @@ def _error(code: str, message: str) -> Message:
     return {"kind": "error", "error_code": code, "error_message": workspace.readable(message)[:1000]}
 
 
-def _resolve(given: str, roots: tuple[str, ...]) -> str:
+def _resolve(given: str, roots: tuple[str, ...], only_reads: bool) -> str:
     expanded = re.sub(r"^(?:\$(\w+)|\$\{(\w+)\})", lambda found: os.environ.get(found[1] or found[2], found[0]), given)
     path = os.path.realpath(os.path.join(roots[0], os.path.expanduser(expanded)))
-    if not any(f"{path}/".startswith(f"{root}/") for root in roots):
+    if f"{path}/".startswith(f"{workspace.SKILLS_DIR}/"):
+        if not only_reads:
+            raise Refusal(f"{given} is in {workspace.SKILLS_DIR}, which is read-only. Change a copy in {roots[0]}.")
+    elif not any(f"{path}/".startswith(f"{root}/") for root in roots):
         raise Refusal(f"{given} leads outside the workspace. The editor works only in {' and '.join(roots)}.")
     if os.path.isdir(path):
         raise Refusal(f"{given} is a folder, not a file.")

@@ -20,6 +20,7 @@ class Transfers:
         self._links = links
         self._outputs = outputs
         self._before_packing = before_packing
+        self._skill_versions: dict[str, str] = {}
         self._sink: Sink | None = None
         self._source: Generator[bytes, None, None] | None = None
 
@@ -80,6 +81,15 @@ class Transfers:
             from .inventory import take_inventory
 
             self._source = _in_chunks(iter([encode(take_inventory())]))
+        elif what == "skills":
+            from .skills import Skills
+
+            wanted = {each["name"]: each["version"] for each in request["skills"]}
+            self._source = _in_chunks(iter([encode({"missing": Skills(self._skill_versions).keep_only(wanted)})]))
+        elif what == "skill":
+            from .skills import Skills
+
+            self._sink = Skills(self._skill_versions).receive(request["name"], request["version"])
         if self._sink:
             next(self._sink)
 

@@ -9,6 +9,7 @@ from typing import IO
 ROOTS = ("/workspace", "/tmp")
 INPUT_DIR = "/workspace/inputs"
 OUTPUT_DIR = "/workspace/outputs"
+SKILLS_DIR = "/skills"
 
 
 @contextmanager

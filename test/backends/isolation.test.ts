@@ -94,10 +94,10 @@ describe.each(backends)("code on $name", (backend) => {
 
   test("can write only to folders that have a size", async () => {
     const probe = py`
-      for folder in ("/", "/etc", "/usr/bin", "/usr/lib", "/dev", "/workspace", "/tmp", "/dev/shm"):
+      for folder in ("/", "/etc", "/usr/bin", "/usr/lib", "/dev", "/workspace", "/tmp", "/skills", "/dev/shm"):
           if can(lambda: open(folder + "/probe", "w").close()):
               print(folder, os.statvfs(folder).f_blocks * os.statvfs(folder).f_frsize >> 20)`;
-    expect(await inside(probe)).toBe("/workspace 8\n/tmp 8\n/dev/shm 64\n");
+    expect(await inside(probe)).toBe("/workspace 8\n/tmp 8\n/skills 8\n/dev/shm 64\n");
     const rootOptions = `print([line.split()[3][:2] for line in open("/proc/mounts") if line.split()[1] == "/"])`;
     expect(await inside(rootOptions)).toBe("['ro']\n");
   });
@@ -139,9 +139,9 @@ describe.each(backends)("code on $name", (backend) => {
   });
 
   test("shares no files with another sandbox", async () => {
-    const probe = `print([os.path.exists(folder + "/mine") for folder in ("/workspace", "/tmp", "/dev/shm")])`;
-    await inside(`for folder in ("/workspace", "/tmp", "/dev/shm"): open(folder + "/mine", "w").close()`);
-    expect(await inside(probe)).toBe("[True, True, True]\n");
-    expect((await (await pen()).run(CAN + probe)).stdout).toBe("[False, False, False]\n");
+    const probe = `print([os.path.exists(folder + "/mine") for folder in ("/workspace", "/tmp", "/skills", "/dev/shm")])`;
+    await inside(`for folder in ("/workspace", "/tmp", "/skills", "/dev/shm"): open(folder + "/mine", "w").close()`);
+    expect(await inside(probe)).toBe("[True, True, True, True]\n");
+    expect((await (await pen()).run(CAN + probe)).stdout).toBe("[False, False, False, False]\n");
   });
 });

@@ -14,7 +14,7 @@ const LEVELS = [
   ["wiring", "config.ts"],
   ["gateway"],
   ["turn"],
-  ["upstreams"],
+  ["upstreams", "skills"],
   ["durable"],
   ["container"],
   ["run"],

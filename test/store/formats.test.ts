@@ -16,19 +16,20 @@ const versions = readdirSync(FORMATS).filter((name) => /^v\d+$/.test(name));
 test("the folder of the first release is among them", () => expect(versions).toContain("v4"));
 
 test.for(versions)(
-  "a data folder of format %s keeps its key, turn, file, idle container and audit log",
+  "a data folder of format %s keeps its key, turn, file, skill, idle container and audit log",
   async (version) => {
     const saved = (name: string) => readFileSync(join(FORMATS, version, name), "utf8");
-    const { madeAt, key, request, reply, auditHead } = JSON.parse(saved("facts.json"));
+    const { madeAt, key, request, reply, auditHead, skill } = JSON.parse(saved("facts.json"));
     const dataDir = tempFolder();
     cpSync(join(FORMATS, version, "blobs"), join(dataDir, "blobs"), { recursive: true });
     new Database(join(dataDir, "callpen.db")).exec(saved("callpen.sql"));
     skipAhead(madeAt - Date.now());
 
-    const script = ["Not asked.", "Not asked.", { code: "print(open('kept').read())" }, "Read."];
+    const code = "import glob\nfor path in ['kept', *glob.glob('/skills/*/*')]: print(open(path).read()[-9:].strip())";
+    const script = ["Not asked.", "Not asked.", { code }, "Read."];
     const { store, ...gateway } = await served({ dataDir, script });
     await expect(gateway.client.files.list()).rejects.toMatchObject({ status: 401 });
-    const { messages, files } = gateway.client.withOptions({ apiKey: key });
+    const { messages, files, skills } = gateway.client.withOptions({ apiKey: key });
 
     expect(await messages.create(request)).toMatchObject({ id: reply.id, content: reply.content });
 
@@ -38,7 +39,8 @@ test.for(versions)(
 
     const history = [...request.messages, { role: "assistant", content: reply.content }];
     const next = await messages.create({ ...request, messages: [...history, { role: "user", content: "Read it." }] });
-    expect(resultIn(next).stdout).toBe("looked up\n");
+    expect(resultIn(next).stdout).toBe(skill ? "looked up\nWrite é.\n" : "looked up\n");
+    expect((await skills.list()).data).toEqual(skill ? [skill] : []);
 
     // The migrations have added what later releases keep.
     const conversations = store.conversations(gateway.blobs);

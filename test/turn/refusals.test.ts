@@ -45,7 +45,10 @@ test.for([
     "only be called directly",
     { tools: [{ type: "mcp_toolset", default_config: { allowed_callers: [CODE_TOOL.type] } }] },
   ],
-  ["container.skills: not supported", { container: { skills: [{ type: "anthropic", skill_id: "xlsx" }] } }],
+  [
+    "container.skills.0: skill xlsx was not found",
+    { container: { skills: [{ type: "anthropic", skill_id: "xlsx" }] } },
+  ],
   ["resumption", { resumption: { type: "enabled" } }],
   ["tool_addition", withBlock({ type: "tool_addition" })],
   ["tool_removal", withBlock({ type: "tool_removal" })],

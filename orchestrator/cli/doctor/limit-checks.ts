@@ -19,7 +19,7 @@ def probe(most: int) -> dict[str, int]:
                 can(lambda: file.write(bytes(1 << 20)))
             return os.fstat(file.fileno()).st_size
 
-    return {folder: fill(folder) for folder in (os.getcwd(), "/tmp")}
+    return {folder: fill(folder) for folder in (os.getcwd(), "/tmp", "/skills") if os.path.isdir(folder)}
 `;
 
 const disk: Check = {
@@ -32,7 +32,7 @@ const disk: Check = {
     const took = ([folder, bytes]: [string, number]): string => `${folder} took ${Math.round(bytes / MIB)} MiB`;
     return verdict(
       written.map((entry) => entry[1] > diskMb * MIB && `${took(entry)} under a limit of ${diskMb}`),
-      `${written.map(took).join(" and ")} of ${2 * diskMb}`,
+      `${written.map(took).join(", ")} of ${2 * diskMb}`,
     );
   },
 };

@@ -1,7 +1,7 @@
 // The sandbox's view of the world, as bwrap options.
 import { MIB } from "../../core/limits.ts";
 import type { ResourceLimits } from "../backend.ts";
-import { GUEST_UID, guestEnvironment, SHARED_MEMORY_MB, WORKSPACE } from "../guest.ts";
+import { GUEST_UID, guestEnvironment, SHARED_MEMORY_MB, SKILLS_DIR, WORKSPACE } from "../guest.ts";
 import type { Software } from "./software.ts";
 
 /** Descriptors that the launcher passes on to bwrap. */
@@ -26,6 +26,7 @@ export function sandboxOptions({ diskMb, cpus }: ResourceLimits, software: Softw
     tmpfs("/dev/shm", SHARED_MEMORY_MB),
     tmpfs("/tmp", diskMb),
     tmpfs(WORKSPACE, diskMb),
+    tmpfs(SKILLS_DIR, diskMb),
     // Both are otherwise writable memory with no size.
     ["--remount-ro", "/dev", "--remount-ro", "/"],
     ["--chdir", WORKSPACE],

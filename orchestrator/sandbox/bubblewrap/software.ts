@@ -2,7 +2,7 @@
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { CallpenError } from "../../core/errors.ts";
-import { WORKSPACE } from "../guest.ts";
+import { SKILLS_DIR, WORKSPACE } from "../guest.ts";
 import { firstUnreadable } from "./readable.ts";
 
 export const SYSTEM_PYTHON = "/usr/bin/python3";
@@ -30,7 +30,7 @@ const SYSTEM_PATHS = [
 const PROGRAM_FOLDERS = ["/usr/local/bin", "/usr/bin", "/bin"];
 const PATH = PROGRAM_FOLDERS.join(":");
 const DEBIAN_FD = "/usr/bin/fdfind";
-const OWN_FOLDERS = ["/dev", "/proc", "/tmp", WORKSPACE];
+const OWN_FOLDERS = ["/dev", "/proc", "/tmp", WORKSPACE, SKILLS_DIR];
 /** /etc is mounted entry by entry, to leave room for the sandbox's own passwd and hosts. */
 const NOT_FROM_AN_IMAGE = [...OWN_FOLDERS, "/sys", "/run", "/etc", "/etc/passwd", "/etc/hosts"];
 

@@ -2,7 +2,7 @@
 import type Docker from "dockerode";
 import { MIB } from "../../core/limits.ts";
 import type { BackendOptions } from "../backend.ts";
-import { GUEST_UID, guestCommand, guestEnvironment, SHARED_MEMORY_MB, WORKSPACE } from "../guest.ts";
+import { GUEST_UID, guestCommand, guestEnvironment, SHARED_MEMORY_MB, SKILLS_DIR, WORKSPACE } from "../guest.ts";
 
 export const DEPLOYMENT_LABEL = "callpen.deployment";
 export const SANDBOX_LABEL = "callpen.sandbox";
@@ -58,7 +58,7 @@ export function containerSpec(options: SpecOptions): Docker.ContainerCreateOptio
       IpcMode: "private",
       Init: false,
       ReadonlyRootfs: true,
-      Tmpfs: { [WORKSPACE]: disk, "/tmp": disk },
+      Tmpfs: { [WORKSPACE]: disk, "/tmp": disk, [SKILLS_DIR]: disk },
       ShmSize: SHARED_MEMORY_MB * MIB,
       Memory: memory,
       MemorySwap: memory,

@@ -3,7 +3,15 @@ import { createHash } from "node:crypto";
 import type { V1Container, V1Pod } from "@kubernetes/client-node";
 import { type Limits, limitsSchema, MIB, seconds } from "../../core/limits.ts";
 import type { BackendOptions } from "../backend.ts";
-import { connectCommand, GUEST_UID, guestCommand, guestEnvironment, SHARED_MEMORY_MB, WORKSPACE } from "../guest.ts";
+import {
+  connectCommand,
+  GUEST_UID,
+  guestCommand,
+  guestEnvironment,
+  SHARED_MEMORY_MB,
+  SKILLS_DIR,
+  WORKSPACE,
+} from "../guest.ts";
 import type { KubernetesOptions } from "./options.ts";
 
 export const DEPLOYMENT_LABEL = "callpen.deployment";
@@ -57,6 +65,7 @@ export function podTemplate({ deployment, limits, image, kubernetes = {} }: Spec
   const folders = [
     { name: "workspace", mountPath: WORKSPACE, sizeMb: limits.diskMb },
     { name: "tmp", mountPath: "/tmp", sizeMb: limits.diskMb },
+    { name: "skills", mountPath: SKILLS_DIR, sizeMb: limits.diskMb },
     { name: "shm", mountPath: "/dev/shm", sizeMb: SHARED_MEMORY_MB },
   ];
   const common = (user: number): Omit<V1Container, "name"> => ({

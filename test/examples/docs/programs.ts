@@ -3,9 +3,10 @@ import { expect } from "vitest";
 import { packageFile } from "../../../orchestrator/core/package-files.ts";
 import { callpen, folderWith, SANDBOX, startServe } from "../../cli/program.ts";
 import { testPen } from "../../support/backends.ts";
+import { served } from "../../support/served.ts";
 import { CHAT, loopback, MESSAGES, runs } from "../../upstreams/servers.ts";
 import { outputOf, prepare, runIn } from "./project.ts";
-import { type Checks, commentsIn } from "./samples.ts";
+import { type Checks, commentsIn, sampleNamed, together } from "./samples.ts";
 
 const TOOLS = `export const tools = [
   { name: "get_stock", description: "", run: () => ({ pens: 12 }) },
@@ -65,6 +66,19 @@ export const PROGRAMS: Checks = {
     const given = { files: { "sales.csv": "west,1" }, after, env: { CALLPEN_KEY: "any" } };
     expect(await outputOf(text.replace("http://127.0.0.1:8787", url), given)).toBe("WEST,1");
   },
+
+  ...together("docs/skills.md", ["skills markdown", "skills js"], async () => {
+    const [manifest, program] = ["markdown", "js"].map(
+      (language) => sampleNamed(`docs/skills.md#skills ${language}`).text,
+    );
+    const follow = ({ output }) => ({ code: `import os; os.system("${/`(.*) TEXT`/.exec(output)[1]} to be or not")` });
+    const script = [{ code: "print(open('/skills/word-count/SKILL.md').read())" }, follow, ({ output }) => output];
+    const { url } = await served({ script });
+    const files = { "word-count/SKILL.md": manifest, "word-count/count.py": "import sys; print(len(sys.argv) - 1)" };
+    expect(await outputOf(program.replace("http://127.0.0.1:8787", url), { files, env: { CALLPEN_KEY: "any" } })).toBe(
+      "4",
+    );
+  }),
 
   async "docs/controls.md#hooks js"(text) {
     const folder = folderWith({

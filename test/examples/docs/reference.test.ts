@@ -80,6 +80,7 @@ test("the routes are those that the gateway serves", () => {
       line
         .replace(/:id\S*?(?=[/ ])/, "ID")
         .replace(":file", "FILE")
+        .replace(":version", "VERSION")
         .split(" "),
     );
   const named = spans.flatMap((span) => {

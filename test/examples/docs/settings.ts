@@ -29,6 +29,9 @@ export const SETTINGS: Checks = {
   "docs/models.md#styles yaml": loadsAs({ models: { smollm3: { style: "plain" } } }),
   "docs/models.md#code-for-every-client yaml": loadsAs({ models: { analyst: { code: true } } }),
   "docs/models.md#settings-for-one-model yaml": loadsAs({ models: { qwen3: { maxTokens: 4096 } } }),
+  "docs/skills.md#name-folders-in-the-config yaml": loadsAs({
+    skills: { xlsx: { folder: expect.stringMatching(/.\/skills\/spreadsheets$/) }, "house-style": { always: true } },
+  }),
   "docs/monitoring.md#spans yaml": loadsAs({ traces: { endpoint: "http://127.0.0.1:4318" } }),
   "docs/testing.md#allow-for-what-changes yaml": loadsAs({
     cassette: { normalize: [/\s+/, /\d\d:\d\d:\d\d/], mask: { token: { env: "CRM_TOKEN" } } },

@@ -6,11 +6,12 @@ import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import Anthropic from "@anthropic-ai/sdk";
+import Anthropic, { toFile } from "@anthropic-ai/sdk";
 import Database from "libsql";
 
 const CLI = join(import.meta.dirname, "../../../dist/orchestrator/cli/main.js");
 const CODE = "answer = await lookup()\nopen('kept', 'w').write(answer)\nopen('outputs/made.txt', 'w').write('made é')";
+const SKILL = "---\nname: notes\ndescription: Takes notes.\n---\nWrite é.";
 const TOOLS = [
   { type: "code_execution_20260120", name: "code_execution" },
   { name: "lookup", input_schema: { type: "object" }, allowed_callers: ["code_execution_20260120"] },
@@ -24,10 +25,12 @@ const flags = "serve --port 0 --script script.json --limit idleMs=3000 --log-lev
 const gateway = spawn(process.execPath, [CLI, ...flags], { cwd, stdio: ["ignore", "pipe", "inherit"] });
 process.on("exit", () => gateway.kill("SIGINT"));
 const [, baseURL] = /listening on (\S+)/.exec(await once(gateway.stdout, "data"));
-const { messages } = new Anthropic({ baseURL, apiKey: key, authToken: null });
+const { messages, skills } = new Anthropic({ baseURL, apiKey: key, authToken: null });
+
+const skill = await skills.create({ files: [await toFile(Buffer.from(SKILL), "notes/SKILL.md")] });
 
 const first = { model: "m", max_tokens: 1000, tools: TOOLS, messages: [{ role: "user", content: "Go." }] };
-const pause = await messages.create(first);
+const pause = await messages.create({ ...first, container: { skills: [{ type: "custom", skill_id: skill.id }] } });
 const answer = { type: "tool_result", tool_use_id: pause.content.at(-1).id, content: "looked up" };
 const added = [
   { role: "assistant", content: pause.content },
@@ -53,6 +56,9 @@ const [auditHead] = rows("select seq, hash from audit order by seq desc limit 1"
 const folder = join(import.meta.dirname, `v${rows("select version from schema_version")[0].version}`);
 mkdirSync(folder);
 writeFileSync(join(folder, "callpen.sql"), `${dump.join(";\n")};\n`);
-writeFileSync(join(folder, "facts.json"), JSON.stringify({ madeAt: Date.now(), key, request, reply, auditHead }));
+writeFileSync(
+  join(folder, "facts.json"),
+  JSON.stringify({ madeAt: Date.now(), key, request, reply, auditHead, skill }),
+);
 cpSync(join(cwd, "callpen-data/blobs"), join(folder, "blobs"), { recursive: true });
 rmSync(cwd, { recursive: true });
