@@ -3,7 +3,7 @@
 import type { Tracer } from "@opentelemetry/api";
 import { z } from "zod";
 import { type Limits, limitsSchema } from "./core/limits.ts";
-import { type Logger, silentLogger } from "./core/logger.ts";
+import { type Logger, loggerSchema } from "./core/logger.ts";
 import { type Style, styleSchema } from "./core/style.ts";
 import { type Hooks, hooksSchema, type PolicyRule, policySchema } from "./gate/policy.ts";
 import type { Observer } from "./observe/events.ts";
@@ -40,9 +40,6 @@ export interface PenOptions {
 
 export const serverToolsSchema = z.strictObject({ bash: z.boolean().default(true), editor: z.boolean().default(true) });
 
-const isLogger = (value: unknown): boolean =>
-  Object.keys(silentLogger).every((level) => typeof (value as Record<string, unknown> | null)?.[level] === "function");
-
 export const penSchema = z.strictObject({
   tools: z.array(z.custom<Tool>()).default([]),
   toolSearch: toolSearchSchema.prefault({}),
@@ -63,7 +60,7 @@ export const penSchema = z.strictObject({
       "must be an OpenTelemetry tracer",
     )
     .optional(),
-  logger: z.custom<Logger>(isLogger, "must be a pino logger").default(() => silentLogger),
+  logger: loggerSchema,
 });
 
 /** What a config file says of one model, beyond where it is served. */

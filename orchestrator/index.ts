@@ -19,6 +19,8 @@ export type { SkillOptions } from "./skills/options.ts";
 export { defineTool, type HandlerContext, type Tool, type ToolContext } from "./tools/define.ts";
 export type { JsonSchema } from "./tools/json-schema.ts";
 export type { McpTools } from "./tools/mcp/tools.ts";
+export { connectOpenApi, type OpenApiTools } from "./tools/openapi/connect.ts";
+export type { OpenApiSource } from "./tools/openapi/settings.ts";
 export type { ToolSearchOptions } from "./tools/search/options.ts";
 export { type AnthropicClient, anthropicUpstream } from "./upstreams/anthropic.ts";
 export type { UpstreamOptions } from "./upstreams/model-options.ts";

@@ -13,6 +13,7 @@ import { skillsSchema } from "../skills/options.ts";
 import { cassetteSection } from "./cassette-settings.ts";
 import { readData } from "./files.ts";
 import { modelFields } from "./model-settings.ts";
+import { openApiSection } from "./openapi-settings.ts";
 import { toolSearchSection } from "./search-settings.ts";
 
 const CONFIG_VERSION = 1;
@@ -67,6 +68,7 @@ export function configSchema(folder: string) {
     mcpServers: section(serverEntries(folder)),
     toolSearch: section(toolSearchSection),
     skills: section(skillsSchema(path)),
+    openapi: section(openApiSection(folder)),
     logLevel: z.enum(LOG_LEVELS).optional(),
     sandbox: section(sandboxSection(path)),
     serverTools: section(serverToolsSchema),

@@ -72,11 +72,19 @@ function temperatureIn({ temperature }: EvalFlags): number | undefined {
 async function configFor(flags: EvalFlags): Promise<Config> {
   const config = await configFrom(flags);
   const isBuiltIn = flags.tasks === undefined;
-  if (isBuiltIn && (flags.tools ?? flags.mcp))
-    throw invalid("--tools and --mcp go with --tasks FILE. The built-in tasks have tools.");
+  if (isBuiltIn && (flags.tools ?? flags.mcp ?? flags.openapi))
+    throw invalid("--tools, --mcp and --openapi go with --tasks FILE. The built-in tasks have tools.");
   warnOfUnused(config, isBuiltIn ? "eval" : "eval --tasks");
   if (!isBuiltIn) return config;
-  return { ...config, audit: undefined, tools: undefined, mcpServers: {}, policy: undefined, hooks: undefined };
+  return {
+    ...config,
+    audit: undefined,
+    tools: undefined,
+    mcpServers: {},
+    openapi: {},
+    policy: undefined,
+    hooks: undefined,
+  };
 }
 
 /** Without the key and the timeout, which a user may have to change in order to go on, or what eval overrides. */

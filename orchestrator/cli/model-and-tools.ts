@@ -44,6 +44,9 @@ export async function openModelAndTools(
 }
 
 /** An MCP client brings its own model, so host tools alone are worth serving. */
-function isForMcpAlone({ upstream, script, upstreams, models, tools, mcpServers }: Config): boolean {
-  return !(upstream ?? script ?? upstreams ?? models) && (tools !== undefined || Object.keys(mcpServers).length > 0);
+function isForMcpAlone({ upstream, script, upstreams, models, tools, mcpServers, openapi }: Config): boolean {
+  return (
+    !(upstream ?? script ?? upstreams ?? models) &&
+    (tools !== undefined || Object.keys({ ...mcpServers, ...openapi }).length > 0)
+  );
 }

@@ -12,6 +12,7 @@ import { entryFor } from "../upstreams/router.ts";
 import { type Config, LOG_LEVELS, loadConfig } from "./config-file.ts";
 import { loadHooks } from "./files.ts";
 import { type ModelFlags, modelOverrides } from "./model-settings.ts";
+import { OPENAPI_FLAG, sourcesOfFlags } from "./openapi-settings.ts";
 import { toolSearchOptions } from "./search-settings.ts";
 
 export interface PenFlags extends ModelFlags {
@@ -20,6 +21,7 @@ export interface PenFlags extends ModelFlags {
   code?: boolean;
   tools?: string;
   mcp?: string[];
+  openapi?: string[];
   sandbox?: Config["sandbox"]["backend"];
   image?: string;
   runtime?: string;
@@ -36,6 +38,7 @@ export function withPenFlags(command: Command): Command {
   return command
     .option("--tools <module>", "a JavaScript module whose default export is an array of host tools")
     .option("--mcp <file>", "a JSON file of mcpServers, whose tools become host tools; may be repeated", collect)
+    .option(OPENAPI_FLAG, "an OpenAPI file or URL, whose operations become host tools; may be repeated", collect)
     .addOption(
       new Option("--style <name>", "how code is asked for and run; small models need plain (default: managed)").choices(
         STYLES,
@@ -64,6 +67,7 @@ export async function configFrom(flags: PenFlags): Promise<Config> {
     ...forEveryModel,
     tools,
     mcpServers: Object.assign({}, file.mcpServers, ...(await Promise.all((flags.mcp ?? []).map(readServers)))),
+    openapi: { ...file.openapi, ...sourcesOfFlags(flags.openapi) },
     logLevel,
     sandbox: { ...file.sandbox, backend, image, runtime },
     limits: { ...file.limits, ...Object.fromEntries((flags.limit ?? []).map(parseLimit)) },

@@ -46,6 +46,7 @@ const READERS: Record<keyof Config, Use[]> &
   mcpServers: [...WITH_OWN_TOOLS, "serve --replay --check-tools"],
   toolSearch: [...WITH_OWN_TOOLS, ...REPLAY],
   "toolSearch.passThrough": GATEWAY,
+  openapi: [...WITH_OWN_TOOLS, "serve --replay --check-tools"],
   policy: [...WITH_OWN_TOOLS, ...REPLAY],
   hooks: [...WITH_OWN_TOOLS, ...REPLAY],
   logLevel: ALL,

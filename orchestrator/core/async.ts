@@ -37,3 +37,15 @@ export async function eachAtOnce<T>(items: T[], limit: number, work: (item: T) =
   };
   await Promise.all(Array.from({ length: limit }, drain));
 }
+
+/** Stops reading, and closes the source, once it is past `maxBytes`. */
+export async function readUpTo(source: Chunks | null, maxBytes: number): Promise<{ bytes: Buffer; isCut: boolean }> {
+  const chunks: Uint8Array[] = [];
+  let length = 0;
+  for await (const chunk of source ?? []) {
+    chunks.push(chunk);
+    length += chunk.length;
+    if (length > maxBytes) break;
+  }
+  return { bytes: Buffer.concat(chunks), isCut: length > maxBytes };
+}

@@ -1,3 +1,5 @@
+import { z } from "zod";
+
 type Log = (fields: object, message: string) => void;
 
 /** The part of a pino logger that callpen uses. Logs never hold code, tool input or results. */
@@ -11,3 +13,8 @@ export interface Logger {
 const ignore: Log = () => {};
 
 export const silentLogger: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
+
+const isLogger = (value: unknown): boolean =>
+  Object.keys(silentLogger).every((level) => typeof (value as Record<string, unknown> | null)?.[level] === "function");
+
+export const loggerSchema = z.custom<Logger>(isLogger, "must be a pino logger").default(() => silentLogger);

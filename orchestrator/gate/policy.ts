@@ -5,6 +5,7 @@ import { SERVER_TOOLS } from "../../protocol/messages.ts";
 import { CallpenError } from "../core/errors.ts";
 import { type Identity, userName } from "../core/identity.ts";
 import { httpMethods, type ToolTraits } from "../tools/define.ts";
+import { matcher } from "../tools/names.ts";
 
 export type PolicyAction = "allow" | "deny" | "ask";
 
@@ -155,9 +156,4 @@ function toolMatcher(names: RegExp, methods: unknown[] | undefined, readOnly: bo
     names.test(tool.name) &&
     (methods === undefined || methods.includes(tool.method)) &&
     (readOnly === undefined || readOnly === (tool.readOnly ?? false));
-}
-
-function matcher(names = ["*"]): RegExp {
-  const sources = names.map((name) => name.replace(/[\\^$.+?()[\]{}|]/g, "\\$&").replace(/\*+/g, ".*"));
-  return new RegExp(`^(?:${sources.join("|")})$`, "s");
 }

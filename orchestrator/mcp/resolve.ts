@@ -1,12 +1,10 @@
 // From an entry to a server that can be started. Apart from parsing, so that only a start needs the variables.
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { CallpenError } from "../core/errors.ts";
+import { CallpenError, messageOf } from "../core/errors.ts";
+import { fillVariables } from "../core/variables.ts";
 import type { Address, McpServer } from "../tools/mcp/server.ts";
 import type { ServerEntry } from "./settings.ts";
-
-/** `${NAME}`, `${env:NAME}` and `${NAME:-default}`. */
-const VARIABLE = /\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}/g;
 
 /** Tells a server the name of its entry, so that `callpen mcp` can see that it is about to start itself for ever. */
 export const STARTED_AS = "CALLPEN_MCP_ENTRY";
@@ -16,12 +14,13 @@ export function resolveServer(name: string, entry: ServerEntry, environment: Nod
   const refuse = (fault: string): never => {
     throw new CallpenError("invalid_option", `MCP server "${name}": ${fault}.`);
   };
-  const fill = (text: string): string =>
-    text.replace(VARIABLE, (_whole, variable: string, fallback: string | undefined) => {
-      const value = environment[variable] || (fallback ?? environment[variable]);
-      variables[variable] = value ?? refuse(`the environment variable ${variable} is not set`);
-      return variables[variable];
-    });
+  const fill = (text: string): string => {
+    try {
+      return fillVariables(text, environment, variables);
+    } catch (error) {
+      return refuse(messageOf(error));
+    }
+  };
   const fillAll = (texts: ServerEntry["env"]): Record<string, string> =>
     Object.fromEntries(Object.entries(texts ?? {}).map(([key, value]) => [key, fill(value)]));
 

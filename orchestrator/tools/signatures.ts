@@ -47,7 +47,8 @@ export function signature(alias: string, tool: CatalogueTool, style: Style): str
 }
 
 function tailOf({ description, input, output }: CatalogueTool, style: Style): string {
-  const returns = output && describe(output);
+  const isBytes = output?.type === "string" && output.format === "binary";
+  const returns = isBytes ? undefined : output && describe(output);
   const aboutText = returns?.type === "str" ? "Returns text." : returns && `Returns JSON: ${returns.type}`;
   const lines = [
     description.trim(),
@@ -58,8 +59,8 @@ function tailOf({ description, input, output }: CatalogueTool, style: Style): st
   ];
   const doc = lines.filter(Boolean).join("\n").replaceAll("\n", "\n  ");
   const list = `(${parameters(input.schema, style)})`;
-  if (style === "plain") return `${list} -> ${returns?.type ?? "Any"}${doc && `\n  ${doc}`}`;
-  return `${list} -> str:${doc ? `\n  """${doc}"""` : " ..."}`;
+  if (style === "plain") return `${list} -> ${isBytes ? "bytes" : (returns?.type ?? "Any")}${doc && `\n  ${doc}`}`;
+  return `${list} -> ${isBytes ? "bytes" : "str"}:${doc ? `\n  """${doc}"""` : " ..."}`;
 }
 
 /** What the guest must know to call a tool as its plain signature shows it. */

@@ -81,7 +81,7 @@ test("a user's tasks are refused without the user's tools", async () => {
 });
 
 test.each([
-  [["--tools", "tools.mjs"], "--tools and --mcp go with --tasks FILE"],
+  [["--tools", "tools.mjs"], "--tools, --mcp and --openapi go with --tasks FILE"],
   [["--style", "plain"], "write --ways plain"],
   [["--temperature", "hot"], "--temperature: must be a number"],
 ])("flags that make no sense are refused: %j", async (flags, words) => {

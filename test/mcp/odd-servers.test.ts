@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { connectMcp } from "../../orchestrator/index.ts";
-import { nameTools } from "../../orchestrator/tools/mcp/names.ts";
+import { nameTools } from "../../orchestrator/tools/names.ts";
 import { testPen } from "../support/backends.ts";
 import { tempFolder } from "../support/child.ts";
 import { recordLogs } from "../support/logs.ts";

@@ -7,6 +7,7 @@ const EXPECTED: [pattern: RegExp, reason: string][] = [
   [/^test\/kubernetes\//, "They need a cluster, which `.ci/full kubernetes` starts."],
   [/^test\/responses\/recordings/, "It needs recordings of OpenAI's service in ../shared."],
   [/^test\/real-model\//, "They need a real model, and are run by hand."],
+  [/^test\/openapi\/github/, "They need GitHub's description, which `.ci/full openapi` fetches."],
   [/gvisor.* > runs under a seccomp filter/, "gVisor has a kernel of its own."],
 ];
 

@@ -5,8 +5,8 @@ import { isObject } from "../../core/json.ts";
 import type { Logger } from "../../core/logger.ts";
 import { retry } from "../../core/retry.ts";
 import { defineTool, type Tool } from "../define.ts";
+import { nameTools } from "../names.ts";
 import { Connection, type ConnectionOptions, DidNotStart } from "./connection.ts";
-import { nameTools } from "./names.ts";
 import type { McpServer } from "./server.ts";
 
 export interface McpTools {
