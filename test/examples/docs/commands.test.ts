@@ -11,6 +11,7 @@ const SLOW_SECTIONS = [
   "docs/mcp.md#calling-servers-from-code",
   "docs/models.md#in-the-commands",
   "docs/monitoring.md#the-inspector",
+  "docs/openapi.md#in-the-commands",
   "README.md#as-a-drop-in-for-the-managed-service",
 ];
 

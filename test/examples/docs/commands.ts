@@ -6,6 +6,7 @@ import { expect } from "vitest";
 import { openStore } from "../../../orchestrator/cli/storage.ts";
 import { packageFile } from "../../../orchestrator/core/package-files.ts";
 import { callpen, folderWith, SANDBOX, startServe } from "../../cli/program.ts";
+import { documentOf, sendJson, startService } from "../../openapi/services.ts";
 import { CHAT, HELLO, loopback, MESSAGES } from "../../upstreams/servers.ts";
 import { GETTING_STARTED } from "./getting-started.ts";
 import { LOCAL_MODEL } from "./local-model.ts";
@@ -144,6 +145,13 @@ export const COMMANDS: Checks = {
     expect(shell.stderr).not.toContain("schema");
     expect(readFileSync(MEMORY_FILE, "utf8")).toContain("add synonyms");
   }),
+
+  async "docs/openapi.md#in-the-commands sh"(text) {
+    const document = documentOf({ "/orders": { get: {} } });
+    const { url } = await startService(({ url }, response) => sendJson(response, url === "/orders" ? [7] : document));
+    const check = async (shell: Session) => expect(await shell.run()).toBe("[7]");
+    await session(check, { "report.py": "print(await shop_get_orders())" })(text.replace("http://127.0.0.1:8000", url));
+  },
 
   "docs/mcp.md#mcp sh": installsPeers,
   "docs/monitoring.md#spans sh": installsPeers,

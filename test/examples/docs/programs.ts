@@ -2,6 +2,7 @@
 import { expect } from "vitest";
 import { packageFile } from "../../../orchestrator/core/package-files.ts";
 import { callpen, folderWith, SANDBOX, startServe } from "../../cli/program.ts";
+import { documentOf, sendJson, startService } from "../../openapi/services.ts";
 import { testPen } from "../../support/backends.ts";
 import { served } from "../../support/served.ts";
 import { CHAT, loopback, MESSAGES, runs } from "../../upstreams/servers.ts";
@@ -99,6 +100,14 @@ export const PROGRAMS: Checks = {
     const after = `console.log(files[0].path, Buffer.from(await files[0].bytes()).toString()); await pen.close();`;
     const output = await outputOf(text, { given, after, files: { "sales.xlsx": "" } });
     expect(output).toMatch(/results\/seen.txt notes.txt sales.xlsx$/);
+  },
+
+  async "docs/openapi.md#openapi js"(text) {
+    const { url, received } = await startService((_request, response) => sendJson(response, [{}, {}]));
+    const get = { operationId: "listOrders", parameters: [{ name: "status", in: "query" }] };
+    const files = { "shop.yaml": documentOf({ "/orders": { get } }) };
+    expect(await outputOf(text, { files, env: { SHOP_URL: url, SHOP_TOKEN: "dummy" } })).toBe("2");
+    expect(received).toMatchObject([{ url: "/orders?status=open", headers: { authorization: "Bearer dummy" } }]);
   },
 
   async "docs/mcp.md#calling-servers-from-code ts"(text) {

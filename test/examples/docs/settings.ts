@@ -24,6 +24,10 @@ export const SETTINGS: Checks = {
   "docs/controls.md#controls yaml": loadsAs({ policy: [{ action: "deny" }, { action: "ask" }] }),
   "docs/controls.md#policy yaml": loadsAs({ policy: [{ action: "allow" }, { maxCalls: 3 }, { action: "deny" }] }),
   "docs/limits.md#limits yaml": loadsAs({ limits: { computeMs: 5 * 60_000, memoryMb: 4 * 1024 } }),
+  "docs/openapi.md#in-the-commands yaml": loadsAs({
+    openapi: { shop: { name: "shop", exclude: { tags: ["admin"] } } },
+    policy: [{ readOnly: false }],
+  }),
   "docs/sandboxes.md#sandboxes yaml": loadsAs({ sandbox: { image: "callpen-sandbox:data", preload: ["pandas"] } }),
   "docs/models.md#in-the-commands yaml": loadsAs({ models: { "claude-haiku-*": { upstream: "local" } } }),
   "docs/models.md#styles yaml": loadsAs({ models: { smollm3: { style: "plain" } } }),
