@@ -1,6 +1,7 @@
 // Scripts in real sandboxes, against a service that checks each request with a library that is not ours.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { loadConfig } from "../../orchestrator/cli/config-file.ts";
 import { sourcesOfFlags } from "../../orchestrator/cli/openapi-settings.ts";
@@ -15,6 +16,7 @@ import {
   sendJson,
   startCheckingService,
   startService,
+  TOKEN,
   toolsOf,
 } from "./services.ts";
 
@@ -60,6 +62,27 @@ for call in (shop_addPet(body={"tag": 1}), shop_deletePet(id=1)):
   expect([asked, service.received.length, service.faults]).toEqual([["shop_addPet"], 3, []]);
   // The service does refuse what the document forbids.
   expect((await fetch(`${service.url}/pets?limit=many`)).status).toBe(400);
+});
+
+test("two users' gathered calls each carry that user's token, and one who has none does not get the operator's", async () => {
+  const answer = async ({ url, headers: { authorization = "" } }, response) => {
+    // So that the answers overtake each other.
+    await sleep(30 - Number(url.split("/").at(-1)) * 3);
+    sendJson(response, `${/^Bearer (\w+)/.exec(authorization)?.[1]}: ${authorization}`);
+  };
+  const source = { headers: { Authorization: `Bearer ${TOKEN}` }, forwardHeaders: { Authorization: "x-user-token" } };
+  const { tool, received } = await oneOperation({}, { path: "/{n}", answer, ...source });
+  const pen = await testPen({ tools: [tool] });
+  const code = "print(*set(await asyncio.gather(*(op(n=str(n)) for n in range(10)))))";
+  const runAs = (user: string) =>
+    pen.run(code, { user, headers: { "x-user-token": `Bearer ${user}.secret-0123456789`, "x-other": "1" } });
+  const results = await Promise.all([runAs("ann"), runAs("bob"), pen.run(code)]);
+  expect(results.map(({ stdout }) => stdout.trim())).toEqual([
+    '"ann: Bearer [redacted]"',
+    '"bob: Bearer [redacted]"',
+    '"undefined: "',
+  ]);
+  expect(received.filter(({ headers }) => headers["x-user-token"] ?? headers["x-other"])).toEqual([]);
 });
 
 test("in the plain style, bytes go up and come back", SLOW, async () => {

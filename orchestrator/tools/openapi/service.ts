@@ -2,7 +2,7 @@
 // credential.
 import { onAbort, readUpTo } from "../../core/async.ts";
 import { rootMessageOf } from "../../core/errors.ts";
-import { forwardedSecrets, headersOfCall } from "../../core/forward-headers.ts";
+import { headersOfCall, withForwarded } from "../../core/forward-headers.ts";
 import type { Secrets } from "../../core/secrets.ts";
 import type { ToolContext } from "../define.ts";
 import { isUnder } from "./base-url.ts";
@@ -48,7 +48,7 @@ export class Service {
       const caution = isReadOnly(request.method) ? "" : " It may have had its effect, and was not repeated.";
       const reason = rootMessageOf(error);
       const message = error instanceof TypeError ? `The request failed: ${reason}.${caution}` : reason;
-      const hidden = forwardedSecrets(context.headers).hideInError(this.#secrets.hideInError(message));
+      const hidden = withForwarded(this.#secrets, context.headers).hideInError(message);
       throw new Error(hidden.length > SHOWN_ERROR_CHARS ? `${hidden.slice(0, SHOWN_ERROR_CHARS)}…` : hidden);
     } finally {
       stopListening();
