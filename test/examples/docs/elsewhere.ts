@@ -1,4 +1,7 @@
 // The blocks that the tests of this folder do not run. Their `callpen` lines are still parsed.
+import { samples } from "./samples.ts";
+
+const PYTHON_PAGE = samples.filter(({ name }) => name.startsWith("docs/python.md#"));
 
 /** By a sample's name: the test or script that runs the same commands, and words by which it does so. */
 export const RUN_ELSEWHERE: Record<string, [file: string, words: string]> = {
@@ -16,6 +19,7 @@ export const RUN_ELSEWHERE: Record<string, [file: string, words: string]> = {
   "docs/sandboxes.md#gvisor json": ["scripts/docker-engine.sh", '{"runtimes": {"runsc": {"path"'],
   "docs/sandboxes.md#images sh": [".ci/common.sh", "image build --size"],
   "docs/sandboxes.md#an-image-root sh": ["test/sandbox/software.test.ts", "docker export"],
+  ...Object.fromEntries(PYTHON_PAGE.map(({ name }) => [name, ["test/clients/python-page.test.mjs", "docs/python.md"]])),
 };
 
 /** By a sample's name: why nothing runs it. */
