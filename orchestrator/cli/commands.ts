@@ -74,6 +74,7 @@ function addEval(program: Command): void {
     .option("--ways <list>", "the ways to try, with commas between them", WAYS.join(","))
     .option("--only <list>", "only these domains, halves or task ids, with commas between them")
     .option("--out <folder>", "where results and transcripts are kept, and go on from (default: callpen-eval/MODEL)")
+    .option("--max-model-calls <count>", "the most model calls in one attempt (default: 8 from code, 20 direct)")
     .option("--temperature <number>", "the sampling temperature (default: 0, or the server's own if it refuses 0)")
     .option("--json", "print the report as JSON, with the result of each task")
     .action(async (flags) => exit(await (await import("./eval.ts")).runEval(flags)));

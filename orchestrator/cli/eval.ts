@@ -25,6 +25,7 @@ interface EvalFlags extends PenFlags, AskedModelFlags {
   ways: string;
   only?: string;
   out?: string;
+  maxModelCalls?: string;
   temperature?: string;
   json?: boolean;
 }
@@ -34,6 +35,8 @@ export async function runEval(flags: EvalFlags): Promise<number> {
   if (flags.style) throw invalid(`eval tries each style. For only this one, write --ways ${flags.style}.`);
   const ways = chooseWays(flags.ways);
   const temperature = temperatureIn(flags);
+  const count = z.coerce.number().int().positive().optional();
+  const maxModelCalls = parseOrThrow(count, flags.maxModelCalls, "invalid_option", "--max-model-calls: ");
   const config = await configFor(flags);
   let ownTools: Tool[] = [];
   const all = flags.tasks === undefined ? SUITE : tasksOf(await readData(flags.tasks), flags.tasks, () => ownTools);
@@ -47,7 +50,7 @@ export async function runEval(flags: EvalFlags): Promise<number> {
       if (tools.length === 0) throw invalid("Your own tasks need your own tools. Name them with --tools or --mcp.");
       console.error(REAL_CALLS);
     }
-    const setup = { ...asked, temperature, signal, pen: await penSettings(config, {}) };
+    const setup = { ...asked, maxModelCalls, temperature, signal, pen: await penSettings(config, {}) };
     const conditions = { "the model's server or its settings": digestOf(serverIn(config)) };
     const progress = new EvalProgress(folder);
     const results = await evaluate({ tasks, ways, folder, conditions }, setup, progress).finally(() => progress.end());

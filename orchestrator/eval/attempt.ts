@@ -24,6 +24,8 @@ export interface Setup {
   upstream: Upstream;
   model: string;
   maxTokens: number;
+  /** For each attempt, unless its task has a limit of its own. */
+  maxModelCalls?: number | undefined;
   /** Without it, the server's default. */
   temperature?: number | undefined;
   /** Its upstream, tools and style are replaced. */
@@ -41,7 +43,8 @@ export interface Attempt {
 /** However the model or its server fails, that is a result. It rejects if callpen itself does, or on the signal. */
 export async function attempt(task: Task, way: Way, setup: Setup): Promise<Attempt> {
   const isDirect = way === "direct";
-  const recorder = new Recorder(task.maxModelCalls ?? MAX_MODEL_CALLS[isDirect ? "direct" : "fromCode"]);
+  const usualLimit = MAX_MODEL_CALLS[isDirect ? "direct" : "fromCode"];
+  const recorder = new Recorder(task.maxModelCalls ?? setup.maxModelCalls ?? usualLimit);
   const ledger: string[] = [];
   const settings: PenSettings = {
     ...setup.pen,

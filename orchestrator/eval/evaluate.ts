@@ -28,7 +28,12 @@ export interface Progress {
 /** Resolves to the result of each task in each way, whether it was made now or earlier. */
 export async function evaluate(plan: Plan, given: Setup, progress?: Progress): Promise<Result[]> {
   const folder = await ResultFolder.open(plan.folder);
-  folder.require({ "--model": given.model, "--max-tokens": given.maxTokens, ...plan.conditions });
+  folder.require({
+    "--model": given.model,
+    "--max-tokens": given.maxTokens,
+    "--max-model-calls": given.maxModelCalls ?? null,
+    ...plan.conditions,
+  });
   if (given.temperature !== undefined) folder.require({ "the temperature": given.temperature });
   folder.requireUnchanged(plan.tasks);
   // One way at a time, and tasks with the same tools in a row, so that the server's prompt cache serves them.

@@ -91,6 +91,12 @@ test.each([
   expect(result).toMatchObject({ outcome: "no_answer", failureOf: "model", modelCalls });
 });
 
+test("the eval's limit on model calls holds, unless the task has its own", async () => {
+  const callsIn = async (task) =>
+    (await scripted(task, "direct", Array(9).fill({ calls: [lookUp] }), { maxModelCalls: 3 })).result.modelCalls;
+  expect([await callsIn(price), await callsIn({ ...price, maxModelCalls: 5 })]).toEqual([3, 5]);
+});
+
 test("the way sets the style, whatever the settings say of the model", async () => {
   const script = `\`\`\`python\nget_product("${idIn(price)}")["price"]\n\`\`\``;
   const inStyle = (way, style) => {

@@ -83,6 +83,7 @@ test("a user's tasks are refused without the user's tools", async () => {
 test.each([
   [["--tools", "tools.mjs"], "--tools, --mcp and --openapi go with --tasks FILE"],
   [["--style", "plain"], "write --ways plain"],
+  [["--max-model-calls", "0"], "--max-model-calls: "],
   [["--temperature", "hot"], "--temperature: must be a number"],
 ])("flags that make no sense are refused: %j", async (flags, words) => {
   const cwd = folderWith({ "script.json": ["Hi."] });

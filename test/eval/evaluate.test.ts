@@ -92,6 +92,7 @@ describe("a folder that has results", () => {
     const changes = [
       [{}, { model: "n" }, "--model has changed since (m then, n now)"],
       [{}, { maxTokens: 9 }, "--max-tokens has changed since (500 then, 9 now)"],
+      [{}, { maxModelCalls: 3 }, "--max-model-calls has changed since (none then, 3 now)"],
       [{}, { temperature: 1 }, "the temperature has changed since (0 then, 1 now)"],
       [{}, { pen: { limits: { outputChars: 99 } } }, "a limit, serverTools or the policy has changed"],
       [
