@@ -59,7 +59,10 @@ export class Files {
     this.blobs = blobs;
   }
 
-  /** The file owns the blob from here on, so the caller need not delete it if this fails. */
+  /**
+   * The file owns the blob from here on, so the caller need not delete it if this fails. Two requests or replicas may
+   * add one `id` at once, and then both get the file that came first.
+   */
   async add(tenant: string, file: NewFile, blob: StoredBlob): Promise<StoredFile> {
     const { id = newId("file"), name, mimeType, downloadable, lastsMs } = file;
     // Never the same millisecond twice, so that "newest first" is the order of arrival.
@@ -81,7 +84,10 @@ export class Files {
       await this.#db.insertInto("files").values(row).execute();
     } catch (error) {
       // After an outage the row may be there all the same, so the sweep decides.
-      if (!(error instanceof DatabaseDownError)) await this.blobs.delete(blob.id);
+      if (error instanceof DatabaseDownError) throw error;
+      await this.blobs.delete(blob.id);
+      const first = await this.known(tenant, id);
+      if (first) return first;
       throw error;
     }
     await this.blobs.makeRoomFor(blob, tenant);

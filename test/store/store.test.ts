@@ -46,6 +46,18 @@ describe.for(databases(lazyCluster()))("on $name", ({ create }) => {
     return { one: await start(), other: await start(), folder, ...database };
   }
 
+  test("a file that two processes add under one id is stored once, and both get it", async () => {
+    const { one, other, folder } = await pair();
+    const add = async (store, tenant = "t") =>
+      store
+        .files(store.blobs)
+        .add(tenant, { ...newFile, id: "file_a" }, await store.blobs.write(mebibytes(1), { tenant }));
+    const [first, second] = await Promise.all([add(one), add(other)]);
+    expect(second).toEqual(first);
+    await expect(add(other, "another tenant")).rejects.toThrow();
+    expect(readdirSync(folder)).toEqual([first.blobId]);
+  });
+
   test("rows come back whole in another process, and only for their tenant", async () => {
     const { one, other } = await pair();
     const createdAt = Date.now();

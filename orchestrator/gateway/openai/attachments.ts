@@ -78,12 +78,7 @@ async function asUpload({ files, limits }: DoorServices, tenant: string, block: 
         throw new CallpenError("too_large", `${name} is larger than ${limits.fileBytes} bytes (limits.fileBytes).`);
       }
       const file = { id, name, mimeType: source.media_type, downloadable: false, lastsMs: limits.fileLifetimeMs };
-      await files
-        .add(tenant, file, await files.blobs.write(Readable.from([bytes]), { tenant }))
-        .catch(async (error) => {
-          // Another request may have stored the same attachment meanwhile.
-          if (!(await files.known(tenant, id))) throw error;
-        });
+      await files.add(tenant, file, await files.blobs.write(Readable.from([bytes]), { tenant }));
     }
     return { type: "container_upload", file_id: id };
   }
