@@ -7,6 +7,7 @@ import type { Registry } from "../durable/registry.ts";
 import type { Conversations } from "../store/conversations.ts";
 import type { Files } from "../store/files.ts";
 import type { Caller } from "../turn/caller.ts";
+import { UnretryableError } from "../turn/refusals.ts";
 import type { Turns } from "../turn/turns.ts";
 import type { Env } from "./env.ts";
 import { failureOf } from "./errors.ts";
@@ -52,8 +53,15 @@ export class Door {
     };
     this.#underway.add(gone);
     onAbort(gone.signal, forget);
+    let isUnsafeToRetry = (): boolean => false;
+    const onTurn: Caller["onTurn"] = (ask) => {
+      isUnsafeToRetry = ask;
+    };
     try {
-      yield* work(callerOf(c, gone.signal));
+      yield* work({ ...callerOf(c, gone.signal), onTurn });
+    } catch (cause) {
+      // A door can still fail after its turn, as when it stores the reply.
+      throw isUnsafeToRetry() && !(cause instanceof UnretryableError) ? new UnretryableError(cause) : cause;
     } finally {
       forget();
     }

@@ -52,7 +52,7 @@ export class Broadcast {
   }
 
   #fail(cause: unknown): never {
-    throw this.isUnsafeToRetry() ? new UnretryableError("a host tool may have run", { cause }) : cause;
+    throw this.isUnsafeToRetry() ? new UnretryableError(cause) : cause;
   }
 
   #wake(): void {

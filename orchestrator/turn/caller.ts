@@ -16,6 +16,10 @@ export interface Caller {
   idempotencyKey: string | undefined;
   /** The size of the body as it was sent. The request that answers a pause repeats all of it. */
   bodyBytes?: number;
+  /** The client sends a call's input back as a JSON string, and escaping can make that twice as long. */
+  quotesInputs?: boolean;
+  /** Is given the way to ask, from then on, whether sending the request again could repeat a host tool's effect. */
+  onTurn?(isUnsafeToRetry: () => boolean): void;
   /** For a client that cannot continue a `pause_turn`. The turn waits out approvals, and has more model calls. */
   waitsToEnd?: boolean;
   /** The turn takes a container at its start, and not only when code is to run. */

@@ -14,4 +14,8 @@ export class ThreadUnsupportedError extends CallpenError {
 }
 
 /** A failure after which the client must not send the request again by itself. */
-export class UnretryableError extends Error {}
+export class UnretryableError extends Error {
+  constructor(cause: unknown) {
+    super("a host tool may have run", { cause });
+  }
+}

@@ -28,6 +28,7 @@ export interface CodeRequest extends OpenWork {
   body: MessagesRequest;
   /** As the client sent it, without the files that have since been inlined. */
   bodyBytes?: number | undefined;
+  quotesInputs?: boolean | undefined;
   offer: Offer;
   containerId: string | undefined;
   uploads: Uploads;

@@ -188,7 +188,8 @@ export class Turn {
   /** To answer a pause, the client must send this request again with the response, and all of that must fit. */
   #pauseRoomBytes(): number {
     const responseBytes = Buffer.byteLength(JSON.stringify(this.#state.response.content));
-    return MAX_BODY_BYTES - (this.#options.request.bodyBytes ?? 0) - responseBytes - RESULTS_ROOM_BYTES;
+    const { bodyBytes = 0, quotesInputs } = this.#options.request;
+    return Math.floor((MAX_BODY_BYTES - bodyBytes - responseBytes - RESULTS_ROOM_BYTES) / (quotesInputs ? 2 : 1));
   }
 
   /** The run, or its result. Undefined if a process died before it could begin. */

@@ -106,11 +106,11 @@ export class Turns {
     return this.#services.hasCode(body.model) || usesCode(body);
   }
 
-  async #read(body: MessagesRequest, { who, signal, bodyBytes }: Caller): Promise<CodeRequest> {
+  async #read(body: MessagesRequest, { who, signal, bodyBytes, quotesInputs }: Caller): Promise<CodeRequest> {
     const { files, offerContext } = this.#services;
     const context = await abortable(offerContext(who, body.model), signal);
     const uploads = await paced(() => findUploads(body.messages, files, who.tenant));
-    return { ...(await readCodeRequest(body, uploads, context)), bodyBytes };
+    return { ...(await readCodeRequest(body, uploads, context)), bodyBytes, quotesInputs };
   }
 
   /** For a count of tokens, which takes no container. */
@@ -149,6 +149,7 @@ export class Turns {
     };
     const turn = new Turn(this.#services, options);
     broadcast.isUnsafeToRetry = () => turn.unsafeToRetry;
+    caller.onTurn?.(broadcast.isUnsafeToRetry);
     await turn.run().finally(unlock);
   }
 }

@@ -26,7 +26,8 @@ export async function completeChat(c: Context<Env>, door: Door): Promise<Respons
   const chat = await parseChatRequest(json);
   const { safety_identifier, user } = chat;
   claimUser(c, { safety_identifier, user, "x-openwebui-user-id": c.req.header("x-openwebui-user-id") });
-  const work = (caller: Caller): AsyncIterable<Chunk> => chunksOf(c, door, chat, { ...caller, bodyBytes });
+  const work = (caller: Caller): AsyncIterable<Chunk> =>
+    chunksOf(c, door, chat, { ...caller, bodyBytes, quotesInputs: true });
   if (!chat.stream) return jsonResponse(c, await foldChunks(door.run(c, work)));
   return door.stream(c, work, {
     event: dataFrame,

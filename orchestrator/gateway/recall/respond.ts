@@ -8,7 +8,7 @@ import { digestOf } from "../../core/paced-json.ts";
 import type { Entry } from "../../store/conversations.ts";
 import { blocksOf, isCallFromCode, isServerCall, isToolResult, isToolUse } from "../../turn/blocks.ts";
 import type { Caller } from "../../turn/caller.ts";
-import { invalidRequest, UnretryableError } from "../../turn/refusals.ts";
+import { invalidRequest } from "../../turn/refusals.ts";
 import type { DoorServices } from "../door.ts";
 import { findReplies } from "./find.ts";
 import { contentToKeep, type KeptReply, openCallsOf, restore, tellOfNewSandbox } from "./kept-reply.ts";
@@ -199,9 +199,5 @@ async function keep(
     container: hasNewVariables ? { id: (reply.container as { id: string }).id, claim: id } : container,
     wasTold: (hadVariables && !container) || undefined,
   };
-  try {
-    await services.conversations.add(tenant, { id, key, parent, content, lastsMs: services.limits.conversationMs });
-  } catch (cause) {
-    throw hasNewVariables ? new UnretryableError("a host tool may have run", { cause }) : cause;
-  }
+  await services.conversations.add(tenant, { id, key, parent, content, lastsMs: services.limits.conversationMs });
 }

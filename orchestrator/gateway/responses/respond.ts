@@ -56,7 +56,11 @@ export class Responder {
 
     const scope = previous?.scope ?? caller.who.user ?? "";
     const asked = messagesRequestOf(request, viewOf(request), await historyOf(itemsOf(chain), input));
-    const outcome = yield* this.#turn(asked, { ...caller, bodyBytes: namedBytes + addedBytes }, scope);
+    const outcome = yield* this.#turn(
+      asked,
+      { ...caller, bodyBytes: namedBytes + addedBytes, quotesInputs: true },
+      scope,
+    );
     if (outcome.store) await stored.add(chain, { outcome, input, settings, scope }, limits.conversationMs);
     yield this.#lifecycle(outcome.status, outcome);
   }
