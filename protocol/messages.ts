@@ -34,11 +34,18 @@ const serverResult = z.looseObject({
 /** The server tools that callpen runs itself. The block of a result has the type `${name}_tool_result`. */
 export const SERVER_TOOLS = ["code_execution", "bash_code_execution", "text_editor_code_execution"] as const;
 
+/** The server tools that search a request's deferred tools. Both have results of the type `SEARCH_RESULT`. */
+export const SEARCH_TOOLS = ["tool_search_tool_regex", "tool_search_tool_bm25"] as const;
+export const SEARCH_RESULT = "tool_search_tool_result";
+/** callpen's own tool, through which the model calls one that a search has found. The client never sees it. */
+export const CALL_FOUND_TOOL = "call_found_tool";
+
 const BLOCK_SCHEMAS = new Map<string, z.ZodType>([
   ["tool_use", toolUse],
   ["server_tool_use", toolUse],
   ["tool_result", toolResult],
   ["container_upload", z.looseObject({ file_id: z.string() })],
+  [SEARCH_RESULT, serverResult],
   ...SERVER_TOOLS.map((name) => [`${name}_tool_result`, serverResult] as const),
 ]);
 

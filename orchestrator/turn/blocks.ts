@@ -2,6 +2,8 @@
 import {
   type Block,
   type Message,
+  SEARCH_RESULT,
+  SEARCH_TOOLS,
   SERVER_TOOLS,
   type ServerResult,
   type ToolResult,
@@ -12,8 +14,15 @@ import { isObject } from "../core/json.ts";
 
 /** Lets a call from code be recognised after a client has stripped its `caller`. */
 const FROM_CODE_MARK = "cPen7x";
-const SERVER_TOOL_NAMES = new Set<string>(SERVER_TOOLS);
-const RESULT_TYPES = new Set(SERVER_TOOLS.map((name) => `${name}_tool_result`));
+/** Marks a call that the model made through `call_found_tool`, so that its history can show it that way. */
+const FOUND_MARK = "cPen7f";
+const SEARCH_TOOL_NAMES = new Set<unknown>(SEARCH_TOOLS);
+const SERVER_TOOL_NAMES = new Set<string>([...SERVER_TOOLS, ...SEARCH_TOOLS]);
+const RESULT_TYPES = new Set([...SERVER_TOOL_NAMES].map(resultTypeOf));
+
+export function resultTypeOf(serverTool: string): string {
+  return SEARCH_TOOL_NAMES.has(serverTool) ? SEARCH_RESULT : `${serverTool}_tool_result`;
+}
 
 export function blocksOf({ content }: Message): Block[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : content;
@@ -32,6 +41,19 @@ export function isServerCall(block: Block): block is ToolUse & { type: "server_t
 
 export function isServerResult(block: Block): block is ServerResult {
   return RESULT_TYPES.has(block.type);
+}
+
+export function isSearchCall(block: Block): boolean {
+  return block.type === "server_tool_use" && SEARCH_TOOL_NAMES.has(block.name);
+}
+
+export function isSearchResult(block: Block): block is ServerResult {
+  return block.type === SEARCH_RESULT;
+}
+
+/** A server call that needs a sandbox. */
+export function isRunCall(block: Block): boolean {
+  return isServerCall(block) && !isSearchCall(block);
 }
 
 export function isToolUse(block: Block): block is ToolUse & { type: "tool_use" } {
@@ -58,6 +80,14 @@ export function newCodeCallId(): string {
 
 export function isCodeCallId(id: string): boolean {
   return id.startsWith(`toolu_01${FROM_CODE_MARK}`);
+}
+
+export function newFoundCallId(): string {
+  return newId("toolu", FOUND_MARK);
+}
+
+export function isFoundCallId(id: string): boolean {
+  return id.startsWith(`toolu_01${FOUND_MARK}`);
 }
 
 /** Also true of another server tool that the managed service called from code, in a history that began there. */

@@ -12,6 +12,7 @@ import {
   isServerResult,
   isToolResult,
   isToolUse,
+  resultTypeOf,
 } from "./blocks.ts";
 import { invalidRequest } from "./refusals.ts";
 
@@ -91,7 +92,7 @@ export function readOpenWork(history: Message[]): OpenWork {
 
 function missingResult({ id, name }: ToolUse): Error {
   return invalidRequest(
-    `\`server_tool_use\` block \`${id}\` has no \`${name}_tool_result\` block, and is not waiting to run.`,
+    `\`server_tool_use\` block \`${id}\` has no \`${resultTypeOf(name)}\` block, and is not waiting to run.`,
   );
 }
 

@@ -3,6 +3,7 @@
 import type { Inventory } from "../../protocol/link.ts";
 import { type MessagesRequest, type RequestTool, SERVER_TOOLS } from "../../protocol/messages.ts";
 import type { Limits } from "../core/limits.ts";
+import { paced } from "../core/pace.ts";
 import type { Style } from "../core/style.ts";
 import { Catalogue } from "../tools/catalogue.ts";
 import { type CatalogueContext, catalogueOf } from "./catalogues.ts";
@@ -22,6 +23,8 @@ import {
   isCustom,
   PYTHON_ONLY,
 } from "./request-tools.ts";
+import { SearchOffer } from "./search/offer.ts";
+import { checkToolSearch, isDeferred, usesToolSearch } from "./search/request.ts";
 
 /** Types that the client runs, or that hold several tools. Every other type is a server tool of the upstream's. */
 const NOT_A_SERVER_TOOL = /^(?:bash|text_editor|memory|computer|wait)_|toolset/;
@@ -34,6 +37,8 @@ export interface Offer {
   /** The names in `modelTools` that we run. */
   serverTools: Set<string>;
   catalogue: Catalogue;
+  /** Present if the request has a search tool, a deferred tool or a reference to a tool. */
+  search?: SearchOffer | undefined;
   /** Whether this is a name or an alias that the model must not call directly. */
   isCodeOnly(name: string): boolean;
   /** Whether a call of this name is the client's to answer. */
@@ -58,22 +63,13 @@ export interface OfferContext extends CatalogueContext {
 }
 
 export async function readOffer(request: MessagesRequest, context: OfferContext): Promise<Offer> {
-  const { limits, inventory, style, serverTools: allowed } = context;
+  const { limits, inventory, style, embedder, serverTools: allowed } = context;
   const given = request.tools ?? [];
   const isAsked = asksForCode(given);
   const isImplied = context.code && impliesCode(request, style);
-  if (!isAsked && !isImplied) {
-    const none = { serverTools: new Set<string>(), catalogue: new Catalogue([]), isCodeOnly: () => false };
-    return {
-      ...none,
-      style,
-      isForClient: () => true,
-      modelTools: given.map(forModel),
-      callerType: CURRENT_CALLER,
-      declared: false,
-      isUnasked: false,
-    };
-  }
+  const hasSearch = await paced(() => usesToolSearch(request));
+  if (hasSearch) await paced(() => checkToolSearch(request));
+  if (!isAsked && !isImplied) return paced(() => offerWithoutCode(request, context, hasSearch));
   checkTools(given, (tool) => !isAsked && isCustom(tool) && !tool.allowed_callers);
   const tools = isImplied ? await withCallersFromCode(request, context.ruleFor) : given;
   const declared = tools.find(isCodeTool);
@@ -95,14 +91,15 @@ export async function readOffer(request: MessagesRequest, context: OfferContext)
       ? { ...tool, allowed_callers: [] }
       : tool,
   );
-  const modelTools = listForModel(asOffered, serverTools);
-  const offered = new Set(modelTools.map(({ name }) => name));
+  const choice = request.tool_choice;
+  const search = hasSearch ? await paced(() => new SearchOffer(asOffered, { catalogue, embedder, choice })) : undefined;
+  const modelTools = listForModel(search?.tools ?? asOffered, serverTools);
+  const offered = new Set([...modelTools.map(({ name }) => name), ...(search?.direct ?? [])]);
   const named = new Set<unknown>([...SERVER_TOOLS, ...tools.filter(isCustom).map(({ name }) => name)]);
   const isCodeOnly = (name: string): boolean => !offered.has(name) && (named.has(name) || catalogue.has(name));
   const versions = declared ? [declared.type] : tools.flatMap(callersOf);
   const callerType = versions.includes(FIRST_CALLER) ? FIRST_CALLER : CURRENT_CALLER;
 
-  const choice = request.tool_choice;
   if (choice?.name && isCodeOnly(choice.name)) {
     throw invalidRequest(
       `tool_choice.name '${choice.name}' cannot be used because this tool only allows calls from ['${callerType}'].`,
@@ -120,11 +117,31 @@ export async function readOffer(request: MessagesRequest, context: OfferContext)
     plainPrompt: style === "plain" ? plainPrompt(catalogue) : undefined,
     serverTools: names,
     catalogue,
+    search,
     isCodeOnly,
     isForClient: (name) => !names.has(name) && !isCodeOnly(name) && (hasToolset || offered.has(name)),
     callerType,
     declared: declared !== undefined,
     isUnasked: !isAsked,
+  };
+}
+
+function offerWithoutCode(request: MessagesRequest, { style, embedder }: OfferContext, hasSearch: boolean): Offer {
+  const given = request.tools ?? [];
+  const catalogue = new Catalogue([]);
+  if (hasSearch) checkTools(given, (tool) => !isDeferred(tool));
+  const search = hasSearch ? new SearchOffer(given, { catalogue, embedder, choice: request.tool_choice }) : undefined;
+  return {
+    style,
+    modelTools: search ? listForModel(search.tools, []) : given.map(forModel),
+    serverTools: new Set(),
+    catalogue,
+    search,
+    isCodeOnly: () => false,
+    isForClient: () => true,
+    callerType: CURRENT_CALLER,
+    declared: false,
+    isUnasked: false,
   };
 }
 
@@ -149,7 +166,7 @@ function listForModel(tools: RequestTool[], serverTools: RequestTool[]): Request
     if (isCodeTool(tool)) listed.push(...serverTools);
     else if (callersOf(tool).includes("direct")) listed.push(forModel(tool));
     marker = tool.cache_control ?? marker;
-    // The API refuses a marker on a deferred tool.
+    // The API refuses a marker on a deferred tool, which a server tool of the upstream's may be.
     const last = marker ? listed.findLastIndex(({ defer_loading }) => !defer_loading) : -1;
     if (last >= 0) {
       listed[last] = { cache_control: marker, ...listed[last] };

@@ -1,9 +1,10 @@
 import { Fold } from "../../protocol/events.ts";
-import type { Block, Reply, StreamEvent, ToolUse } from "../../protocol/messages.ts";
+import { type Block, CALL_FOUND_TOOL, type Reply, type StreamEvent, type ToolUse } from "../../protocol/messages.ts";
 import { newId } from "../core/ids.ts";
-import { isCodeCallId, serverIdOf, wrapMisdirected } from "./blocks.ts";
+import { isCodeCallId, isFoundCallId, newFoundCallId, serverIdOf, wrapMisdirected } from "./blocks.ts";
 import type { Offer } from "./offer.ts";
 import type { ResponseWriter } from "./response-writer.ts";
+import { foundCallIn } from "./search/offer.ts";
 
 const DIRECT = { type: "direct" };
 
@@ -13,7 +14,7 @@ export class ReplyRelay {
   readonly #offer: Offer;
   readonly #usedIds: Set<unknown>;
   readonly #fold = new Fold();
-  /** By the model's index: the block's index in the response. A misdirected call has none until it is whole. */
+  /** By the model's index: the block's index in the response. A found or misdirected call has none until it is whole. */
   readonly #open = new Map<number, { index?: number; id?: string; inputSent?: boolean }>();
 
   /** `usedIds`: the ids of the calls in the model's history. */
@@ -53,11 +54,12 @@ export class ReplyRelay {
     }
     const { name } = block as ToolUse;
     const id = this.#usableId(block.id);
-    if (!this.#offer.serverTools.has(name) && !this.#offer.isForClient(name)) {
+    const isOurs = this.#runsItself(name);
+    if (this.#isThroughCaller(name) || (!isOurs && !this.#offer.isForClient(name))) {
       this.#open.set(modelIndex, { id });
       return;
     }
-    const asServerCall = this.#offer.serverTools.has(name) && { type: "server_tool_use", id: serverIdOf(id) };
+    const asServerCall = isOurs && { type: "server_tool_use", id: serverIdOf(id) };
     const index = this.#response.startBlock({ ...block, id, input: {}, caller: DIRECT, ...asServerCall });
     this.#open.set(modelIndex, { index });
   }
@@ -69,10 +71,7 @@ export class ReplyRelay {
     const { index, id, inputSent } = open;
     const block = this.#fold.reply.content[modelIndex] as ToolUse;
     if (index === undefined) {
-      const unknown = !this.#offer.isCodeOnly(block.name) && { unknown: true as const };
-      const input = wrapMisdirected({ name: block.name, input: block.input ?? {}, ...unknown });
-      const wrapper = { type: "server_tool_use", id: serverIdOf(id as string), name: "code_execution", caller: DIRECT };
-      this.#response.addBlock({ ...block, ...wrapper, input });
+      this.#response.addBlock(this.#heldCall({ ...block, id: id as string, input: block.input ?? {}, caller: DIRECT }));
       return;
     }
     if (!inputSent) {
@@ -82,10 +81,37 @@ export class ReplyRelay {
     this.#response.emit({ type: "content_block_stop", index });
   }
 
+  /** The call of the found tool that it names, or else a server call that can only fail. */
+  #heldCall(call: ToolUse): Block {
+    const { search, serverTools, isCodeOnly, isForClient } = this.#offer;
+    const found = this.#isThroughCaller(call.name) ? foundCallIn(call.input) : undefined;
+    const { name } = found ?? call;
+    const wrapper = serverTools.has("code_execution") ? "code_execution" : [...(search?.names ?? [])][0];
+    const isCallable = search?.offers(name) && isForClient(name) && !this.#runsItself(name);
+    if (found && (isCallable || !wrapper)) return { ...call, ...found, id: newFoundCallId() };
+    // With no server tool to fail, only the client can tell the model.
+    if (!wrapper) return call;
+    const unknown = !isCodeOnly(name) && { unknown: true as const };
+    const input = wrapMisdirected({ name: call.name, input: call.input, ...unknown });
+    return { ...call, type: "server_tool_use", id: serverIdOf(call.id), name: wrapper, input };
+  }
+
+  #runsItself(name: string): boolean {
+    return this.#offer.serverTools.has(name) || this.#offer.search?.names.has(name) === true;
+  }
+
+  #isThroughCaller(name: string): boolean {
+    return name === CALL_FOUND_TOOL && this.#offer.search !== undefined;
+  }
+
   /** Local servers make ids such as `call_0`, and use them again in every reply. */
   #usableId(given: unknown): string {
     const usable =
-      typeof given === "string" && /^toolu_\w+$/.test(given) && !isCodeCallId(given) && !this.#usedIds.has(given);
+      typeof given === "string" &&
+      /^toolu_\w+$/.test(given) &&
+      !isCodeCallId(given) &&
+      !isFoundCallId(given) &&
+      !this.#usedIds.has(given);
     const id = usable ? given : newId("toolu");
     this.#usedIds.add(id);
     return id;

@@ -35,7 +35,11 @@ function mentionsCodeCaller(settings: unknown): boolean {
 
 /** `isExempt` picks the tools that only the upstream has to accept. */
 export function checkTools(tools: RequestTool[], isExempt: (tool: RequestTool) => boolean): void {
-  if (tools.length > MAX_TOOLS) throw invalidRequest(`tools: a request with code may have ${MAX_TOOLS} at most.`);
+  if (tools.filter((tool) => tool.defer_loading !== true).length > MAX_TOOLS) {
+    throw invalidRequest(
+      `tools: a request with code or tool search may have ${MAX_TOOLS} at most that are not deferred.`,
+    );
+  }
   const names = new Set<string>();
   for (const [index, tool] of tools.entries()) {
     const clash = tool.name && names.has(tool.name) && `name: two tools are named "${tool.name}"`;

@@ -1,7 +1,7 @@
 // One Messages request, checked and sorted. Pure.
 import type { Block, Message, MessagesRequest, StreamEvent } from "../../protocol/messages.ts";
 import { paced } from "../core/pace.ts";
-import { allBlocks, blocksOf, isCallFromCode, isServerCall, isServerResult, isUpload } from "./blocks.ts";
+import { allBlocks, blocksOf, isCallFromCode, isRunCall, isSearchResult, isServerResult, isUpload } from "./blocks.ts";
 import { type OpenWork, readOpenWork } from "./continuation.ts";
 import { toModelHistory } from "./model-history.ts";
 import { type Offer, type OfferContext, readOffer, withoutOutputSchema } from "./offer.ts";
@@ -9,6 +9,7 @@ import { withScriptAsCall } from "./plain/reply.ts";
 import { mayRunScript, toPlainRequest } from "./plain/request.ts";
 import { invalidRequest } from "./refusals.ts";
 import { asksForCode } from "./request-tools.ts";
+import { withFoundTools } from "./search/history.ts";
 import {
   NO_SKILLS,
   type RequestSkills,
@@ -41,7 +42,7 @@ export function usesCode(body: MessagesRequest): boolean {
   const { tools, messages } = body;
   if (skillsIn(body) !== undefined) return true;
   const isOurs = (block: Block): boolean =>
-    [isServerCall, isServerResult, isCallFromCode, isUpload].some((is) => is(block));
+    !isSearchResult(block) && [isRunCall, isServerResult, isCallFromCode, isUpload].some((is) => is(block));
   return asksForCode(tools ?? []) || messages.some((message) => blocksOf(message).some(isOurs));
 }
 
@@ -101,13 +102,15 @@ function managedRequest(
   // A choice that stayed forced would never let the model answer.
   const isForced = choice?.type === "any" || choice?.type === "tool";
   // But a client that asked for no code counts on a call of one of its own tools, and ours do not satisfy it.
-  const awaitsOwnTool = offer.isUnasked && offer.style === "managed" && !offer.serverTools.has(choice?.name ?? "");
+  const forcesOurs = [offer.serverTools, offer.search?.names].some((names) => names?.has(choice?.name ?? ""));
+  const awaitsOwnTool = offer.isUnasked && offer.style === "managed" && !forcesOurs;
   const isSpent = isForced && !awaitsOwnTool && (continuation || content.length > 0);
   const { name: _name, ...unforced } = { ...choice, type: "auto" };
+  const history = toModelHistory([...body.messages, { role: "assistant", content }], uploads);
   return {
     ...rest,
     ...(offer.modelTools.length > 0 && { tools: withSkillsInCodeTool(offer.modelTools, skills) }),
     ...(choice && { tool_choice: isSpent ? unforced : choice }),
-    messages: toModelHistory([...body.messages, { role: "assistant", content }], uploads),
+    messages: offer.search ? withFoundTools(history, offer.search) : history,
   };
 }

@@ -1,7 +1,8 @@
 // A server call's result as the model reads it. The text depends on nothing but the two blocks. Pure.
-import type { Block, ServerResult, ToolUse } from "../../protocol/messages.ts";
+import { type Block, CALL_FOUND_TOOL, type ServerResult, type ToolUse } from "../../protocol/messages.ts";
 import { isObject } from "../core/json.ts";
-import { modelIdOf, unwrapMisdirected } from "./blocks.ts";
+import { isSearchCall, modelIdOf, unwrapMisdirected } from "./blocks.ts";
+import { referencesIn } from "./search/request.ts";
 
 const ERROR_TEXTS = new Map(
   Object.entries({
@@ -16,10 +17,11 @@ const ERROR_TEXTS = new Map(
 export function resultForModel(call: ToolUse, result: ServerResult | undefined): Block {
   // A result is missing only when tokens are counted for a conversation that is paused.
   const { text, failed } = result ? describe(call, result.content) : { text: "[still running]", failed: false };
+  const references = result && !failed ? referencesIn(result) : [];
   return {
     type: "tool_result",
     tool_use_id: modelIdOf(call.id),
-    content: text,
+    content: references.length > 0 ? references : text,
     ...(failed && { is_error: true }),
     ...(result?.cache_control ? { cache_control: result.cache_control } : {}),
   };
@@ -27,6 +29,12 @@ export function resultForModel(call: ToolUse, result: ServerResult | undefined):
 
 function describe(call: ToolUse, content: Block): { text: string; failed: boolean } {
   const misdirected = unwrapMisdirected(call);
+  if (misdirected?.name === CALL_FOUND_TOOL) {
+    const text = misdirected.unknown
+      ? "Nothing was called: name must be that of a tool that a search found, and all of its arguments must be in input."
+      : "That tool cannot be called directly, only from code.";
+    return { text, failed: true };
+  }
   if (misdirected?.unknown) {
     const cure = "Use one of the tools that you were given. To run Python, call code_execution.";
     return { text: `There is no tool named ${misdirected.name}. ${cure}`, failed: true };
@@ -39,6 +47,8 @@ function describe(call: ToolUse, content: Block): { text: string; failed: boolea
     const explanation = content.error_message ?? ERROR_TEXTS.get(content.error_code) ?? "";
     return { text: `Error: ${content.error_code}. ${explanation}`.trim(), failed: true };
   }
+  // The text is shown only if there is no reference.
+  if (isSearchCall(call)) return { text: "No tool matches. Try other words.", failed: false };
   if (call.name !== "text_editor_code_execution") return { text: describeRun(content), failed: false };
   const { command, path } = isObject(call.input) ? call.input : {};
   const isOutput = command === "create" && /^(?:\$\{?OUTPUT_DIR|(?:\/workspace\/|\.\/)?outputs\/)/.test(String(path));

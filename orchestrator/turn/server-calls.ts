@@ -1,9 +1,10 @@
 // A server call's input as a job for the sandbox, and how that ended as the block that the client gets. Pure.
 import { z } from "zod";
 import { editRequest, type Job } from "../../protocol/link.ts";
-import type { Block } from "../../protocol/messages.ts";
+import { type Block, SEARCH_RESULT } from "../../protocol/messages.ts";
 import { describeIssues } from "../core/errors.ts";
 import type { StoredResult } from "../durable/checkpoint.ts";
+import { resultTypeOf } from "./blocks.ts";
 
 export interface ServerCall {
   id: string;
@@ -31,14 +32,16 @@ export function jobOf({ name, input }: ServerCall): { job: Job } | { fault: stri
   return parsed.success ? { job: parsed.data } : { fault: `${describeIssues(parsed.error.issues)}.` };
 }
 
-function resultBlock({ id, name }: ServerCall, content: Block): Block {
-  return { type: `${name}_tool_result`, tool_use_id: id, content };
+export function resultBlock({ id, name }: ServerCall, content: Block): Block {
+  return { type: resultTypeOf(name), tool_use_id: id, content };
 }
 
-/** Only the editor's errors have room for a message. */
+/** Only the errors of the editor and of a search have room for a message. */
 export function errorBlock(call: ServerCall, errorCode: string, message: string | null = null): Block {
-  const type = `${call.name}_tool_result_error`;
-  return resultBlock(call, { type, error_code: errorCode, ...(call.name === EDITOR && { error_message: message }) });
+  const resultType = resultTypeOf(call.name);
+  const hasMessage = call.name === EDITOR || resultType === SEARCH_RESULT;
+  const type = `${resultType}_error`;
+  return resultBlock(call, { type, error_code: errorCode, ...(hasMessage && { error_message: message }) });
 }
 
 export function runBlock(call: ServerCall, result: StoredResult): Block {

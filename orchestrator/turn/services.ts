@@ -25,6 +25,8 @@ export interface TurnServices {
   retentionMs: number;
   /** Aborts when the pen closes. */
   closing: AbortSignal;
+  /** Whether the tool search of a request without code is left to the upstream. */
+  passesSearchThrough: boolean;
   /** Whether the model has `code: true`. */
   hasCode(model: string): boolean;
   /** Needs a sandbox the first time, to see what is installed there. */

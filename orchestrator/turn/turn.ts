@@ -17,6 +17,7 @@ import { warnOfFencedCode } from "./missed-calls.ts";
 import { callModel } from "./model-call.ts";
 import { ReplyRelay } from "./reply-relay.ts";
 import { promptFor } from "./request.ts";
+import { runSearch } from "./search/run.ts";
 import { errorBlock, jobOf, runBlock, type ServerCall } from "./server-calls.ts";
 import type { TurnServices } from "./services.ts";
 import { filesOf } from "./skills.ts";
@@ -122,10 +123,12 @@ export class Turn {
     const { id: _id, type: _type, role: _role, model: _model, content: _content, usage, ...ending } = relay.reply;
     this.#state.progress.usage = addUsage(this.#state.progress.usage, usage);
     this.#state.progress.modelCalls++;
+    const isWhole = WHOLE_REPLY.has(ending.stop_reason ?? "end_turn");
+    const hasSearched = await this.#answerSearches(isWhole);
     const serverCalls = this.#state.openCalls();
     if (serverCalls.length > 0) await this.#state.takeContainer();
     else if (request.offer.style === "managed") warnOfFencedCode(relay.reply, asked.model, request.offer, call.logger);
-    if (!WHOLE_REPLY.has(ending.stop_reason ?? "end_turn")) {
+    if (!isWhole) {
       // With a result for each, the client can send this history again.
       for (const call of serverCalls) response.addBlock(errorBlock(call, "invalid_tool_input"));
       // Not stored: the same continuation with more tokens, or for another model, must get a new reply.
@@ -133,11 +136,24 @@ export class Turn {
     } else if (response.content.slice(blocksBefore).some(isToolUse)) {
       // Server calls beside a direct one run when its result arrives.
       await this.#state.end({ ...ending, stop_reason: "tool_use" });
-    } else if (serverCalls.length === 0) {
+    } else if (serverCalls.length === 0 && !hasSearched) {
       await this.#state.end(ending);
     } else {
       await this.#state.commit();
     }
+  }
+
+  /** A search has no effect and needs no container, so it is answered at once. Returns whether there was any. */
+  async #answerSearches(isWhole: boolean): Promise<boolean> {
+    const { search } = this.#options.request.offer;
+    if (!search) return false;
+    const calls = this.#state.openCalls().filter(({ name }) => search.names.has(name));
+    for (const call of calls) {
+      this.#options.signal.throwIfAborted();
+      const cut = errorBlock(call, "invalid_tool_input", "The reply was cut short.");
+      this.#state.response.addBlock(isWhole ? await runSearch(call, search) : cut);
+    }
+    return calls.length > 0;
   }
 
   /** Takes one server call to its result, or to its next pause. */

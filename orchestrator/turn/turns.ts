@@ -1,4 +1,4 @@
-// The way in for Messages requests: passes through what has no code, and gives the rest a turn.
+// The way in for Messages requests: passes through what has no code and no tool search, and gives the rest a turn.
 import type { MessagesRequest, StreamEvent } from "../../protocol/messages.ts";
 import { abortable } from "../core/async.ts";
 import { paced } from "../core/pace.ts";
@@ -15,6 +15,7 @@ import { invalidRequest } from "./refusals.ts";
 import { type CodeRequest, passedThrough, promptFor, readCodeRequest, usesCode } from "./request.ts";
 import { asksForCode } from "./request-tools.ts";
 import { type RetryKey, reserve } from "./reservation.ts";
+import { needsUpstreamSearch, usesToolSearch } from "./search/request.ts";
 import type { TurnServices } from "./services.ts";
 import { chooseSkills } from "./skills.ts";
 import { Turn } from "./turn.ts";
@@ -49,7 +50,7 @@ export class Turns {
     const { model, files, observer, logger } = this.#services;
     const { who, signal } = caller;
     const body = await inlineFiles(given, files, who.tenant);
-    const isRewritten = await paced(() => this.#usesCode(body));
+    const isRewritten = await paced(() => this.#needsTurn(body));
     const read = isRewritten && (await this.#withSkills(await this.#read(body, caller), who.tenant));
     const request = await paced(() => (read ? promptFor(read, []).request : passedThrough(body)));
     await observer?.note({ type: "model.count", ...who, request });
@@ -83,7 +84,7 @@ export class Turns {
     const { files, store, logger } = this.#services;
     const { who, signal } = caller;
     const body = await inlineFiles(given, files, who.tenant);
-    if (!(await paced(() => this.#usesCode(body)))) {
+    if (!(await paced(() => this.#needsTurn(body)))) {
       const call = { headers: upstreamHeaders(caller), signal, mayRetry: false, logger };
       return callModel(this.#services, who, passedThrough(body), call);
     }
@@ -102,8 +103,10 @@ export class Turns {
     return this.#underway.join(identity, signal, (broadcast) => this.#run(request, caller, key, broadcast));
   }
 
-  #usesCode(body: MessagesRequest): boolean {
-    return this.#services.hasCode(body.model) || usesCode(body);
+  #needsTurn(body: MessagesRequest): boolean {
+    const { hasCode, passesSearchThrough } = this.#services;
+    if (hasCode(body.model) || usesCode(body)) return true;
+    return !passesSearchThrough && usesToolSearch(body) && !needsUpstreamSearch(body);
   }
 
   async #read(body: MessagesRequest, { who, signal, bodyBytes, quotesInputs }: Caller): Promise<CodeRequest> {

@@ -1,6 +1,13 @@
 // Holds a reply to what the Messages API promises, which local servers do not always keep on either of their APIs.
 import { Fold } from "../../protocol/events.ts";
-import { type Block, type MessagesRequest, SERVER_TOOLS, type StreamEvent } from "../../protocol/messages.ts";
+import {
+  type Block,
+  CALL_FOUND_TOOL,
+  type MessagesRequest,
+  SEARCH_TOOLS,
+  SERVER_TOOLS,
+  type StreamEvent,
+} from "../../protocol/messages.ts";
 import { messageOf } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import { isObject } from "../core/json.ts";
@@ -70,5 +77,5 @@ function stopReasonOf(fold: Fold, request: MessagesRequest): string | null {
 }
 
 function isOurs({ name }: Block): boolean {
-  return (SERVER_TOOLS as readonly unknown[]).includes(name);
+  return [...SERVER_TOOLS, ...SEARCH_TOOLS, CALL_FOUND_TOOL].some((ours) => ours === name);
 }

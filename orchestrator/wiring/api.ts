@@ -48,6 +48,7 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
     limits,
     logger,
     retentionMs,
+    passesSearchThrough: settings.toolSearch.passThrough,
     observer: controls.observer,
     closing: closing.signal,
   };

@@ -72,7 +72,8 @@ test("a client tool's output_schema is shown as its return type, and never sent 
 
 test("a cache marker never moves onto a deferred tool", async () => {
   const cache_control = { type: "ephemeral" };
-  const tools = [CODE_TOOL, { ...directTool("rare"), defer_loading: true }, clientTool("lookup", { cache_control })];
+  const rare = { type: "web_search_20250305", name: "web_search", defer_loading: true };
+  const tools = [CODE_TOOL, rare, clientTool("lookup", { cache_control })];
   const { chat, model } = await chatWith([[says("A.")]], {}, { tools });
   await chat.say();
   expect(model.requests[0].tools.slice(-2).map((each) => each.cache_control)).toEqual([cache_control, undefined]);

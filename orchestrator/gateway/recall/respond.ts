@@ -6,7 +6,7 @@ import { ContainerNotFoundError } from "../../core/errors.ts";
 import { paced } from "../../core/pace.ts";
 import { digestOf } from "../../core/paced-json.ts";
 import type { Entry } from "../../store/conversations.ts";
-import { blocksOf, isCallFromCode, isServerCall, isToolResult, isToolUse } from "../../turn/blocks.ts";
+import { blocksOf, isCallFromCode, isRunCall, isToolResult, isToolUse } from "../../turn/blocks.ts";
 import type { Caller } from "../../turn/caller.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
 import type { DoorServices } from "../door.ts";
@@ -160,7 +160,7 @@ async function* unlessCodeRuns(
       throw error;
     });
     isOver ||= !event || event.type === "message_stop";
-    if (event?.type === "content_block_start" && isServerCall(event.content_block)) isDue = false;
+    if (event?.type === "content_block_start" && isRunCall(event.content_block)) isDue = false;
     return event;
   };
   const settle = async (): Promise<void> => {
@@ -191,7 +191,7 @@ async function keep(
 ): Promise<void> {
   const { parent, after, isResuming, container, hadVariables } = recalled;
   const id = entryIdOf(String(reply.id), key);
-  const hasNewVariables = !isResuming && reply.content.some(isServerCall);
+  const hasNewVariables = !isResuming && reply.content.some(isRunCall);
   const content: KeptReply = {
     key,
     content: contentToKeep(reply.content),

@@ -39,6 +39,7 @@ const toolDefinition = z.strictObject({
   input: object,
   output: object.optional(),
   deferLoading: z.boolean().optional(),
+  area: z.string().optional(),
   /** So that the policy decides in a replay as it did in the recording. */
   readOnly: z.boolean().optional(),
   method: z.enum(HTTP_METHODS).optional(),

@@ -11,7 +11,16 @@ import { type Input, standInSchema } from "./stand-in-schema.ts";
 
 export function definitionOf(tool: Tool): RecordedTool {
   const { name, description, input, output, readOnly, method } = hostTool(tool);
-  return { name, description, input: input.schema, output, deferLoading: tool.deferLoading, readOnly, method };
+  return {
+    name,
+    description,
+    input: input.schema,
+    output,
+    deferLoading: tool.deferLoading,
+    area: tool.area,
+    readOnly,
+    method,
+  };
 }
 
 /** The same tools, which add their calls to `calls`. Those that `earlier` can answer do not reach a handler. */

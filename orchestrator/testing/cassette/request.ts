@@ -1,5 +1,12 @@
 // What a cassette keeps of a request to the model, and what it compares. Pure.
-import { type Block, type Message, type MessagesRequest, SERVER_TOOLS } from "../../../protocol/messages.ts";
+import {
+  type Block,
+  CALL_FOUND_TOOL,
+  type Message,
+  type MessagesRequest,
+  SEARCH_TOOLS,
+  SERVER_TOOLS,
+} from "../../../protocol/messages.ts";
 import { PLAIN_PROMPT_HEAD, plainOutputIn } from "../../core/style.ts";
 import type { ModelCall } from "../../upstreams/upstream.ts";
 import type { Exchange, RecordedMessage } from "./format.ts";
@@ -11,6 +18,8 @@ export const KEPT_FIELDS = new Set(
 );
 /** Their descriptions, and which of them there are, change from release to release. */
 const OUR_TOOLS = new Set<unknown>(SERVER_TOOLS);
+/** So do these. A search tool that still has its `type` is the upstream's. */
+const OUR_SEARCH_TOOLS = new Set<unknown>([...SEARCH_TOOLS, CALL_FOUND_TOOL]);
 
 export interface RecordedRequest {
   route: Exchange["route"];
@@ -22,7 +31,9 @@ export interface RecordedRequest {
 /** Stored cassettes hold what this gave, so a change here needs the same change in `comparable`. */
 export function recordedRequest(route: Exchange["route"], request: MessagesRequest, call: ModelCall): RecordedRequest {
   const settings = Object.fromEntries(Object.entries(request).filter(([key]) => KEPT_FIELDS.has(key)));
-  const tools = (request.tools ?? []).filter(({ name }) => !OUR_TOOLS.has(name));
+  const tools = (request.tools ?? []).filter(
+    ({ name, type }) => !OUR_TOOLS.has(name) && (type || !OUR_SEARCH_TOOLS.has(name)),
+  );
   const offered = new Set([...OUR_TOOLS, ...tools.map(({ name }) => name)]);
   const code_tools = call.clientTools
     ?.filter(({ name }) => !offered.has(name))

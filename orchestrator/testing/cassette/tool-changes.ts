@@ -19,8 +19,10 @@ export function toolChanges(recorded: Definition[], today: Definition[], masks: 
   const changes = pairs.flatMap(({ old, now }): ToolChange[] => {
     const was = old.name;
     if (now) {
-      // An older cassette does not say which of an MCP server's tools are read-only.
-      const compared = Object.keys({ ...old, ...now }).filter((field) => field !== "readOnly" || field in old);
+      // An older cassette does not say which of an MCP server's tools are read-only, nor their area.
+      const compared = Object.keys({ ...old, ...now }).filter(
+        (field) => !["readOnly", "area"].includes(field) || field in old,
+      );
       const fields = compared.filter((field) => !isSame(old[field], now[field]));
       if (fields.length === 0) return [];
       return [{ was, text: `The tool ${was} has another ${fields.join(" and ")}.\n${nearestDiff([old], now)}` }];

@@ -10,6 +10,8 @@ export const MAX_PATTERN_CHARS = 200;
 const STEP_MS = 10;
 const MAX_STEP_MS = 150;
 const MAX_TOTAL_MS = 5000;
+/** A step may overrun only because the machine is busy, so it is tried again. */
+const MAX_OVERRUNS = 4;
 
 /** A match in a name comes first, and one in an argument last. */
 const PARTS: ((tool: Searchable) => string[])[] = [
@@ -27,35 +29,40 @@ export async function matchTools<Tool extends Searchable>(
 ): Promise<Matched<Tool>> {
   const { RE2JS } = await import("re2js");
   const found = new Set<Tool>();
-  function* search(): Generator<void, Matched<Tool>> {
-    let expression: InstanceType<typeof RE2JS>;
+  let expression: InstanceType<typeof RE2JS> | undefined;
+  /** Counts through the tools once for each of `PARTS`. */
+  let place = 0;
+
+  function takeSteps(): Matched<Tool> | undefined {
+    const until = performance.now() + STEP_MS;
     try {
-      expression = RE2JS.compile(pattern, RE2JS.CASE_INSENSITIVE);
+      expression ??= RE2JS.compile(pattern, RE2JS.CASE_INSENSITIVE);
     } catch (error) {
       return { fault: messageOf(error) };
     }
-    for (const textsOf of PARTS) {
-      for (const tool of tools) {
-        if (found.size === limit) break;
-        yield;
-        if (!found.has(tool) && textsOf(tool).some((text) => expression.test(text))) found.add(tool);
-      }
+    for (; place < PARTS.length * tools.length && found.size < limit; place++) {
+      if (performance.now() > until) return undefined;
+      const tool = tools[place % tools.length] as Tool;
+      const texts = found.has(tool) ? [] : PARTS[Math.floor(place / tools.length)]?.(tool);
+      if (texts?.some((text) => expression?.test(text))) found.add(tool);
     }
     return { tools: [...found] };
   }
 
-  const steps = search();
-  let spentMs = 0;
-  function takeSteps(): Matched<Tool> | undefined {
-    const began = performance.now();
-    let step = steps.next();
-    while (!step.done && performance.now() - began < STEP_MS) step = steps.next();
-    spentMs += performance.now() - began;
-    return step.value || undefined;
-  }
-  while (spentMs < MAX_TOTAL_MS) {
-    const outcome = await paced(() => timeBox(MAX_STEP_MS, takeSteps));
-    if (outcome) return outcome;
+  for (let spentMs = 0, overruns = 0; spentMs < MAX_TOTAL_MS && overruns < MAX_OVERRUNS; ) {
+    const outcome = await paced(() => {
+      const began = performance.now();
+      const result = timeBox(MAX_STEP_MS, takeSteps);
+      spentMs += performance.now() - began;
+      return result;
+    });
+    if (outcome === OUT_OF_TIME) {
+      overruns++;
+      // It was stopped at any point, so its state is not to be trusted.
+      expression = undefined;
+    } else if (outcome) {
+      return outcome;
+    }
   }
   return OUT_OF_TIME;
 }
