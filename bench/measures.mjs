@@ -18,6 +18,7 @@ const NAMES = [
   "many-runs",
   "many-results",
   "large-file",
+  "many-tools",
   "tokens",
 ];
 

@@ -1,7 +1,7 @@
 // The model and the tools that `serve` uses: real, recorded or replayed.
 import { CallpenError } from "../core/errors.ts";
 import { type Cassette, recordCassette, replayCassette } from "../testing/cassette/cassette.ts";
-import type { OnLateTools } from "../tools/mcp/tools.ts";
+import type { McpTools } from "../tools/mcp/tools.ts";
 import type { Upstream } from "../upstreams/upstream.ts";
 import { cassetteOptions } from "./cassette-settings.ts";
 import type { Config } from "./config-file.ts";
@@ -18,8 +18,7 @@ export interface CassetteFlags {
 export async function openModelAndTools(
   config: Config,
   { record, onlyNew, replay, checkTools }: CassetteFlags,
-  onLate: OnLateTools,
-): Promise<Omit<Cassette, "upstream"> & { upstream: Upstream | undefined }> {
+): Promise<Omit<Cassette, "upstream"> & Partial<Pick<McpTools, "onChange">> & { upstream: Upstream | undefined }> {
   if (onlyNew && record === undefined) throw new CallpenError("invalid_option", "--only-new goes with --record FILE.");
   if (checkTools && replay === undefined)
     throw new CallpenError("invalid_option", "--check-tools goes with --replay FILE.");
@@ -31,9 +30,9 @@ export async function openModelAndTools(
     return replayCassette(replay, { ...options, tools: today?.tools });
   }
   const upstream = isForMcpAlone(config) ? undefined : await upstreamFrom(config);
-  // A cassette has one list of tools, so a recording needs every MCP server from the start.
-  const { tools, close } = await openHostTools(config, record === undefined ? onLate : undefined);
-  if (record === undefined) return { upstream, tools, close };
+  // A cassette has one list of tools, so a recording needs every MCP server from the start, and follows no change.
+  const { tools, onChange, close } = await openHostTools(config, record === undefined);
+  if (record === undefined) return { upstream, tools, onChange, close };
   try {
     const cassette = await recordCassette(record, { ...options, upstream, tools, onlyNew });
     return { ...cassette, close: () => cassette.close().finally(close) };

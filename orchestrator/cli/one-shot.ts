@@ -39,6 +39,7 @@ export async function withPen(
     const settings = await penSettings({ ...config, sandbox: { ...config.sandbox, warm: 0 } }, { upstream, tools });
     return await withAudit(config, async (observer) => {
       const pen = await openPen({ ...settings, observer });
+      hostTools.onChange((now) => pen.setTools(now.map(watch)));
       // Only for a person, so that a program that reads standard error gets the script's own.
       if (process.stderr.isTTY) console.error(`callpen: ${pen.sandbox.description}`);
       for (const warning of pen.sandbox.warnings) console.error(`callpen: warning: ${warning}`);

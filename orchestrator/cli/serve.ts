@@ -35,12 +35,7 @@ export async function serve(flags: ServeFlags): Promise<number> {
     tls: config.tls && { cert: await readText(config.tls.cert), key: await readText(config.tls.key) },
   };
   const traces = config.traces && (await (await import("../observe/trace-export.ts")).exportTraces(config.traces));
-  const opened = deferred<Server>();
-  const modelAndTools = await openModelAndTools(config, flags, async (late) => {
-    const server = await opened.promise;
-    await server.setTools([...modelAndTools.tools, ...late]);
-    modelAndTools.tools.push(...late);
-  });
+  const modelAndTools = await openModelAndTools(config, flags);
   try {
     const settings = await penSettings(config, { ...modelAndTools, tracer: traces?.tracer });
     const storage = await openStorage(flags, config, settings.limits);
@@ -52,7 +47,7 @@ export async function serve(flags: ServeFlags): Promise<number> {
     if (!settings.upstream) warn("no model is named (--upstream), so only /mcp can run code");
     await checkExposure(address, access, settings);
     const server = await openServer(settings, { ...storage, access, audit: config.audit, publicUrl: config.publicUrl });
-    opened.resolve(server);
+    modelAndTools.onChange?.(server.setTools);
     await serveUntilStopped(server, (handle) => listen(handle, port, address));
   } catch (error) {
     // A replay that never began would complain of its unused cassette, and hide the cause.

@@ -3,7 +3,7 @@ import { penSchema } from "../config.ts";
 import { keepAlive } from "../core/clock.ts";
 import { parseOrThrow } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
-import { type McpTools, type OnLateTools, openMcpTools } from "../tools/mcp/tools.ts";
+import { type McpTools, openMcpTools } from "../tools/mcp/tools.ts";
 import { resolveServer } from "./resolve.ts";
 import { parseServers, readServers, type ServerEntries } from "./settings.ts";
 
@@ -34,10 +34,10 @@ export async function connectMcp(
 export async function connectEntries(
   entries: ServerEntries,
   options: McpOptions,
-  onLate?: OnLateTools,
+  waitsForLate = false,
 ): Promise<McpTools> {
   const servers = Object.entries(entries).flatMap(([name, entry]) =>
     entry ? [resolveServer(name, entry, process.env)] : [],
   );
-  return keepAlive(openMcpTools(servers, parseOrThrow(mcpOptions, options, "invalid_option"), onLate));
+  return keepAlive(openMcpTools(servers, parseOrThrow(mcpOptions, options, "invalid_option"), waitsForLate));
 }

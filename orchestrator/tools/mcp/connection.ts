@@ -1,4 +1,4 @@
-import { abortable, onAbort } from "../../core/async.ts";
+import { abortable, deferred, onAbort } from "../../core/async.ts";
 import { after } from "../../core/clock.ts";
 import { CallpenError, messageOf } from "../../core/errors.ts";
 import { type HeaderValues, headersOfCall, withForwarded } from "../../core/forward-headers.ts";
@@ -48,6 +48,9 @@ export class Connection {
   readonly #uses = new Set<SessionUse>();
   #current: SessionUse | undefined;
   #stderr = "";
+  #listChange = deferred();
+  /** A user's connection reads no list. */
+  readonly #onListChange: (() => void) | undefined;
 
   /** With `forwarded`, it is one user's connection. */
   constructor(server: McpServer, options: ConnectionOptions, forwarded?: HeaderValues) {
@@ -57,9 +60,21 @@ export class Connection {
       ? { ...address, headers: headersOfCall(address.headers, forwardHeaders, forwarded) }
       : address;
     this.server = server;
+    this.#onListChange = forwarded ? undefined : () => this.#listChange.resolve();
     this.#options = options;
     this.#users = new UserConnections((headers) => new Connection(server, options, headers));
     this.#secrets = withForwarded(secretsOf(server), forwarded);
+  }
+
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
+  /** Waits until the list may differ from what it was when this last returned. False once the connection is closed. */
+  async nextListChange(): Promise<boolean> {
+    await abortable(this.#listChange.promise, this.#closing.signal).catch(() => {});
+    this.#listChange = deferred();
+    return !this.isClosed;
   }
 
   /** Resolves to the entries of the server's list of tools, unchecked. */
@@ -99,7 +114,10 @@ export class Connection {
   }
 
   async #send(tool: ListedTool, input: object, signal: AbortSignal, mayResend: boolean): Promise<CallResult> {
+    const isNewSession = !this.#current;
     const use = this.#currentUse();
+    // A server that was restarted may be another version.
+    if (isNewSession) use.session.then(this.#onListChange, () => {});
     use.calls++;
     try {
       const session = await abortable(use.session, signal).catch((error: unknown) => {
@@ -127,7 +145,8 @@ export class Connection {
     const onStderr = (tail: string): void => {
       this.#stderr = tail;
     };
-    const session = this.#inTime((signal) => openSession(this.#address, { signal, onClose, onStderr }));
+    const listeners = { onClose, onStderr, onListChange: this.#onListChange };
+    const session = this.#inTime((signal) => openSession(this.#address, { signal, ...listeners }));
     const use: SessionUse = { session, calls: 0 };
     session.catch(onClose);
     this.#uses.add(use);

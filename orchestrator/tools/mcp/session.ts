@@ -1,5 +1,6 @@
 // One session with a server. This is the only file that uses the client of the MCP SDK.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Tool as SdkTool, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { abortable } from "../../core/async.ts";
@@ -16,6 +17,7 @@ import type { Address } from "./server.ts";
 const MAX_MESSAGE_BYTES = 256 * MIB;
 const KEPT_STDERR_CHARS = 16_000;
 const GOODBYE_MS = 2000;
+const RESUBSCRIBE_MS = { first: 500, most: 30_000 };
 /** Outside the ranges of JSON-RPC and MCP. It never leaves this file. */
 const STREAM_ENDED = -31_999;
 const INVALID_PARAMS = -32_602;
@@ -40,9 +42,12 @@ interface SessionOptions {
   onClose(): void;
   /** Gets the end of what a stdio server has written to its standard error so far. */
   onStderr(tail: string): void;
+  /** The list of tools may have changed. */
+  onListChange?: (() => void) | undefined;
 }
 
-export async function openSession(address: Address, { signal, onClose, onStderr }: SessionOptions): Promise<Session> {
+export async function openSession(address: Address, options: SessionOptions): Promise<Session> {
+  const { signal, onClose, onStderr, onListChange } = options;
   const sdk = await import("@modelcontextprotocol/client").catch(missingPeer("MCP", "@modelcontextprotocol/client@2"));
   const http =
     "url" in address
@@ -56,6 +61,7 @@ export async function openSession(address: Address, { signal, onClose, onStderr 
   // On stdio, `auto` would start every server twice.
   const client = new sdk.Client(identity(), { logger: {}, versionNegotiation: { mode: http ? "auto" : "legacy" } });
   client.onclose = onClose;
+  if (onListChange) client.setNotificationHandler("notifications/tools/list_changed", onListChange);
 
   function explained(error: unknown): never {
     const { code, status, cause } = error as { code?: unknown; status?: number; cause?: unknown };
@@ -77,6 +83,7 @@ export async function openSession(address: Address, { signal, onClose, onStderr 
     await transport.close();
     explained(error);
   }
+  if (onListChange) void keepSubscribed(client, onListChange);
   return {
     listTools: (signal) => listTools(client, signal).catch(explained),
     call({ name, inputSchema = {} }, input, signal) {
@@ -90,6 +97,17 @@ export async function openSession(address: Address, { signal, onClose, onStderr 
       await client.close();
     },
   };
+}
+
+/** Since revision 2026-07-28 a server tells only its subscribers of a change. This ends with the session. */
+async function keepSubscribed(client: Client, onListChange: () => void): Promise<void> {
+  if (client.getProtocolEra() !== "modern" || !client.getServerCapabilities()?.tools?.listChanged) return;
+  for (let waitMs = RESUBSCRIBE_MS.first; client.transport; waitMs = Math.min(2 * waitMs, RESUBSCRIBE_MS.most)) {
+    const subscription = await client.listen({ toolsListChanged: true }).catch(() => undefined);
+    if (subscription) onListChange(); // For a change from before it was subscribed.
+    await subscription?.closed;
+    await sleep(waitMs, undefined, { ref: false });
+  }
 }
 
 /** The SDK passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER from our environment. */

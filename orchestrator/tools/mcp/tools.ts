@@ -1,16 +1,20 @@
 // The tools of MCP servers as ordinary host tools.
+import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import type { Logger } from "../../core/logger.ts";
 import { retry } from "../../core/retry.ts";
 import { defineTool, type Tool } from "../define.ts";
-import { nameTools } from "../names.ts";
 import { Connection, type ConnectionOptions, DidNotStart } from "./connection.ts";
 import type { McpServer } from "./server.ts";
+import { type OnToolsChange, ToolList } from "./tool-list.ts";
 
 export interface McpTools {
+  /** As the servers last listed them. */
   readonly tools: Tool[];
+  /** Calls `listener` with all the tools whenever a server's list has changed. If it rejects, the change is dropped. */
+  onChange(listener: OnToolsChange): void;
   /** Ends every session and stops the stdio servers, which keep Node alive until then. */
   close(): Promise<void>;
 }
@@ -25,52 +29,73 @@ const listedTool = z.object({
 
 type Listed = z.output<typeof listedTool>;
 
-/** Takes the tools of a server that was down at the start, once it is up. */
-export type OnLateTools = (tools: Tool[]) => Promise<void>;
+type Found = Awaited<ReturnType<typeof toolsOf>>[number];
 
 const RETRY_WAITS = { minTimeout: 500, maxTimeout: 30_000 };
+/** A server that announces one change after another is read no more often. */
+const REREAD_GAP_MS = 500;
 
-/** If one server does not start, none is left running, unless there is an `onLate` to wait for it. */
+/** If one server does not start, none is left running, unless `waitsForLate` leaves it out until it does. */
 export async function openMcpTools(
   servers: readonly McpServer[],
   options: ConnectionOptions,
-  onLate?: OnLateTools,
+  waitsForLate = false,
 ): Promise<McpTools> {
   const { logger } = options;
   const connections = servers.map((server) => new Connection(server, options));
   const close = async (): Promise<void> => void (await Promise.all(connections.map((each) => each.close())));
+  const list = new ToolList<Found>((each) => hostToolOf(each, logger));
+  const late = new Set<Connection>();
   try {
     const found = await Promise.all(
       connections.map((connection) =>
         toolsOf(connection, logger).catch((error: unknown) => {
-          if (!(onLate && error instanceof DidNotStart)) throw error;
+          if (!(waitsForLate && error instanceof DidNotStart)) throw error;
           logger.warn({ server: connection.server.name }, `${error.message}\nIts tools are left out until it starts.`);
-          void keepTrying(connection, logger, onLate);
+          late.add(connection);
           return [];
         }),
       ),
     );
-    const tools = nameTools(found.flat()).map((each) => hostToolOf(each, logger));
-    return { tools, close };
+    await list.start(new Map(connections.map((connection, at) => [connection, found[at] ?? []])));
   } catch (error) {
     await close();
     throw error;
   }
+  for (const connection of connections) void follow(connection, late.has(connection), list, logger);
+  const logFailure = (error: unknown): void => logger.error({}, `The new MCP tools are left out: ${messageOf(error)}`);
+  return {
+    get tools() {
+      return list.tools;
+    },
+    onChange: (listener) => void list.listen(listener).catch(logFailure),
+    close,
+  };
 }
 
-/** Ends when the server starts or the connection is closed. */
-async function keepTrying(connection: Connection, logger: Logger, onLate: OnLateTools): Promise<void> {
+/** Reads the server's list again whenever it may have changed. Ends when the connection is closed. */
+async function follow(connection: Connection, isLate: boolean, list: ToolList<Found>, logger: Logger): Promise<void> {
   const { name: server } = connection.server;
-  const found = await retry(() => toolsOf(connection, logger), {
-    ...RETRY_WAITS,
-    shouldRetry: ({ error }) => error instanceof DidNotStart,
-  }).catch(() => undefined);
-  if (!found) return;
-  try {
-    await onLate(nameTools(found).map((each) => hostToolOf(each, logger)));
-    logger.info({ server }, `MCP server "${server}" has started, and its tools are now offered.`);
-  } catch (error) {
-    logger.error({ server }, `MCP server "${server}" has started, but its tools are left out: ${messageOf(error)}`);
+  async function take(reading: Promise<Found[]>, event: string): Promise<void> {
+    try {
+      if (!(await list.update(connection, await reading))) return;
+      logger.info({ server }, `MCP server "${server}" ${event}, and its tools are now offered.`);
+    } catch (error) {
+      if (connection.isClosed) return;
+      logger.error({ server }, `MCP server "${server}" ${event}, but its new tools are left out: ${messageOf(error)}`);
+    }
+  }
+  const read = (retries: number): Promise<Found[]> =>
+    retry(() => toolsOf(connection, logger), {
+      ...RETRY_WAITS,
+      retries,
+      shouldRetry: ({ error }) => error instanceof DidNotStart,
+    });
+
+  if (isLate) await take(read(Number.POSITIVE_INFINITY), "has started");
+  while (await connection.nextListChange()) {
+    await take(read(2), "has a new list");
+    await sleep(REREAD_GAP_MS, undefined, { ref: false });
   }
 }
 
@@ -90,7 +115,7 @@ function hostToolOf(found: { name: string; listed: Listed; connection: Connectio
   const bare: Tool = {
     name,
     description: listed.description,
-    ...(connection.server.deferLoading && { deferLoading: true }),
+    ...(connection.server.deferLoading && { deferLoading: true, area: connection.server.name }),
     ...(listed.annotations?.readOnlyHint && { readOnly: true }),
     forwardHeaders: connection.server.forwardHeaders,
     run: (input, context) => connection.call(listed, input, context),

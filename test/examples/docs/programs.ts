@@ -50,6 +50,19 @@ export const PROGRAMS: Checks = {
     expect(JSON.stringify(requests[1].body.messages.at(-1))).toMatch(/pens\W+12/);
   },
 
+  async "docs/tool-search.md#tool-search js"(text) {
+    expect(await outputOf(text)).toContain(/^\/\/ (async def .*)/m.exec(text)[1]);
+  },
+
+  async "docs/tool-search.md#the-managed-tool-search js"(text) {
+    const search = { name: "tool_search_tool_bm25", input: { query: "weather" } };
+    const call = { name: "call_found_tool", input: { name: "get_weather", input: { city: "Oslo" } } };
+    const folder = folderWith({ "script.json": [{ calls: [search] }, { calls: [call] }] });
+    const { url } = await startServe(folder, ["--script", "script.json", ...SANDBOX]);
+    const output = await outputOf(text.replace("http://127.0.0.1:8787", url), { env: { CALLPEN_KEY: "any" } });
+    expect(output).toBe(/^\/\/ (.*)/m.exec(text)[1]);
+  },
+
   async "docs/library.md#when-a-run-fails python"(text) {
     const pen = await testPen({ tools: [{ name: "refund", description: "", run: () => "done" }] });
     expect((await pen.run(text)).stderr).toContain(commentsIn(text));

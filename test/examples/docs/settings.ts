@@ -37,6 +37,7 @@ export const SETTINGS: Checks = {
     skills: { xlsx: { folder: expect.stringMatching(/.\/skills\/spreadsheets$/) }, "house-style": { always: true } },
   }),
   "docs/monitoring.md#spans yaml": loadsAs({ traces: { endpoint: "http://127.0.0.1:4318" } }),
+  "docs/tool-search.md#search-by-meaning yaml": loadsAs({ toolSearch: { embeddings: { model: "all-minilm" } } }),
   "docs/testing.md#allow-for-what-changes yaml": loadsAs({
     cassette: { normalize: [/\s+/, /\d\d:\d\d:\d\d/], mask: { token: { env: "CRM_TOKEN" } } },
   }),
