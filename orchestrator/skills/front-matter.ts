@@ -5,8 +5,8 @@ import { messageOf, parseOrThrow } from "../core/errors.ts";
 import { decodeUtf8 } from "../core/user-files.ts";
 import { invalidSkill } from "./paths.ts";
 
-/** Many times what the two fields need, and little enough to parse on the event loop. */
-const MAX_FRONT_MATTER_CHARS = 16 * 1024;
+/** Several times what the two fields need, and little enough to parse on the event loop. */
+const MAX_FRONT_MATTER_CHARS = 8 * 1024;
 const MAX_DESCRIPTION_CHARS = 1024;
 const FRONT_MATTER = /^(\s*---[ \t]*\n[\s\S]*?)^---[ \t]*$/my;
 
@@ -53,6 +53,7 @@ function parseYaml(source: string): unknown {
     return parse(source, { schema: "failsafe", logLevel: "error" });
   } catch (error) {
     const reason = messageOf(error).replace(/:?\n[\s\S]*/, "");
-    throw invalidSkill(`SKILL.md: its front matter is not YAML: ${reason}. A value with ": " in it needs quotes.`);
+    const cure = 'Put a plain space after each key\'s colon, and quotes around a value that has ": " in it.';
+    throw invalidSkill(`SKILL.md: its front matter is not YAML: ${reason}. ${cure}`);
   }
 }

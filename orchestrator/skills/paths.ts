@@ -7,6 +7,8 @@ export const MAX_SKILL_BYTES = 30 * MIB;
 export const MAX_SKILL_FILES = 1000;
 const MAX_PATH_BYTES = 512;
 const MAX_NAME_BYTES = 255;
+/** With the number of files, it bounds the folders that the host checks and the guest makes. */
+const MAX_PATH_NAMES = 20;
 
 /** What macOS, Windows and git leave in a folder. */
 const LITTER = new Set(["__MACOSX", ".DS_Store", "Thumbs.db", ".git"]);
@@ -53,6 +55,7 @@ export function checkedPath(given: string): string {
   if (/^[/\\]/.test(given) || names.some((name) => /^[a-z]:/i.test(name))) {
     throw refuse("is absolute, or names a drive. Begin it at the skill's folder, as in my-skill/SKILL.md");
   }
+  if (names.length > MAX_PATH_NAMES) throw refuse(`is more than ${MAX_PATH_NAMES} levels deep`);
   if (/\p{Cc}/u.test(given)) throw refuse("has a control character");
   if (names.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES)) {
     throw refuse(`has a name longer than ${MAX_NAME_BYTES} bytes`);

@@ -42,6 +42,7 @@ test.for([
   ["Two files have the path", 400, { "a/./SKILL.md": "" }],
   ['"a/b" is both a file and a folder', 400, { "a/b": "", "a/b/c/d": "" }],
   ["longer than 255", 400, { [`a/${"é".repeat(128)}`]: "" }],
+  ["more than 20 levels deep", 400, { [`${"a/".repeat(20)}b`]: "" }],
   ["longer than 512", 400, { [`${"a/".repeat(256)}b`]: "" }],
 ])("a form is refused with the cause: %s", async ([words, status, files]) => {
   const refusal = await refusalOf(create({ ...MANIFEST, ...files }));
@@ -134,7 +135,7 @@ describe("a SKILL.md", () => {
   test.for([
     ["must begin with", "# Title\n---\nname: a\n---"],
     ["must begin with", "---\nname: a\ndescription: B."],
-    ["within 16384 characters", manifest("a", `B.\nx: ${"y".repeat(20_000)}`)],
+    ["within 8192 characters", manifest("a", `B.\nx: ${"y".repeat(20_000)}`)],
     ["is not UTF-8", Buffer.from(`\uFEFF${manifest("a")}`, "utf16le")],
     ["at line 3", manifest("a", "Use when: always")],
     ["name: must be 1 to 64", manifest("My Skill")],

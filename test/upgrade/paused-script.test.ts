@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { deployment } from "../restart/deployment.ts";
+import { custom, skillNamed } from "../skills/files.ts";
 import { backendNamed } from "../support/backends.ts";
 import { Chat, callsIn, resultIn } from "../support/messages-client.ts";
 import { modelServer, runs, says } from "../support/messages-server.ts";
@@ -93,4 +94,18 @@ test("after SIGTERM the script resumes under the plain style, and its sandbox is
   await expectPlainRunInNewSandbox(paused);
   expect(resultIn(await chat.say())).toMatchObject({ stdout: "7\n", stderr: "" });
   expect(site.calls()).toEqual(["before", "after", "plain"]);
+});
+
+test("its sandbox, which has no /skills, is replaced by the first run with a skill", async () => {
+  const later = managedTurn(`print(open("kept").read(), open("/skills/a/v").read())`);
+  const { site, chat, secret } = await pausedByOldRelease("SIGTERM", later);
+
+  chat.client = (await site.start()).client;
+  const skill = await chat.client.skills.create(skillNamed("a", { v: "one" }));
+  chat.fields = { container: { id: chat.container, skills: [custom(skill)] } };
+  await expectToResume(chat, secret);
+  expect(resultIn(await chat.say())).toMatchObject({
+    stdout: `${secret} one\n`,
+    stderr: expect.stringContaining("an earlier release, which had no skills"),
+  });
 });

@@ -36,7 +36,10 @@ export async function receiveSkill(
   const bundle = bundleOf(isZip ? await readZip(first.content) : filesOf(parts));
   const { name, directory, hasFolder } = bundle;
   if (needsFolder && !(hasFolder && directory.toLowerCase().replaceAll("_", "-") === name)) {
-    const found = hasFolder ? `they are in ${quoted(directory)}` : "SKILL.md is in no folder";
+    // Accepting bare names would silently move the files of every subfolder to the top.
+    const lost =
+      "SKILL.md is in no folder. Older TypeScript SDKs drop the folders from a path, so with those send one zip";
+    const found = hasFolder ? `they are in ${quoted(directory)}` : lost;
     throw invalidSkill(`The files must be in a folder named as the skill, as in ${name}/SKILL.md, but ${found}.`);
   }
   return { bundle, fields };
