@@ -21,6 +21,8 @@ import {
 const MAX_ENTRIES = 4 * MAX_SKILL_FILES;
 /** A checksum of this much takes a millisecond or so of the event loop. */
 const PIECE_BYTES = 256 * 1024;
+/** A smaller file would gain a few bytes, for several trips to the thread pool. */
+const LEAST_COMPRESSED_BYTES = 512;
 const [TYPE_BITS, REGULAR, FOLDER, LINK] = [0o170000, 0o100000, 0o040000, 0o120000];
 
 /** The whole list of entries is checked before any is unpacked. One that outgrows its stated size is cut off there. */
@@ -85,8 +87,9 @@ export function writeZip(name: string, files: readonly SkillFile[]): Chunks {
   for (const { path, content, isExecutable } of files) {
     // A multipart form has no modes, so a script shows itself only by its first line.
     const mode = REGULAR | (isExecutable || content.toString("latin1", 0, 2) === "#!" ? 0o755 : 0o644);
+    const options = { mode, compress: content.length >= LEAST_COMPRESSED_BYTES };
     // Lazily, so that one file at a time is compressed.
-    zip.addReadStreamLazy(`${name}/${path}`, { mode }, (take) => take(null, Readable.from(piecesOf(content))));
+    zip.addReadStreamLazy(`${name}/${path}`, options, (take) => take(null, Readable.from(piecesOf(content))));
   }
   zip.end();
   return output;

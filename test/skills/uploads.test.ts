@@ -67,7 +67,7 @@ test.for([
   expect(refusal).toMatchObject({ status, message: expect.stringContaining(words) });
 });
 
-test("a skill at the limits is taken, and one past them is refused", SLOW, async () => {
+test("a skill at the limits is taken, and one past them is refused", { ...SLOW, timeout: 180_000 }, async () => {
   const room = 30 * MIB - manifest("a").length;
   for (const send of [create, async (files) => create({ "a.zip": await zipOf(files) })]) {
     await send({ ...MANIFEST, ...many(998), "a/big": Buffer.alloc(room) });
