@@ -38,7 +38,12 @@ test.for(versions)(
     expect(await (await files.download(file_id)).text()).toBe("made é");
 
     const history = [...request.messages, { role: "assistant", content: reply.content }];
-    const next = await messages.create({ ...request, messages: [...history, { role: "user", content: "Read it." }] });
+    // Its records name a user, which the earlier ones in the chain do not.
+    const next = await messages.create({
+      ...request,
+      metadata: { user_id: "ann" },
+      messages: [...history, { role: "user", content: "Read it." }],
+    });
     expect(resultIn(next).stdout).toBe(skill ? "looked up\nWrite é.\n" : "looked up\n");
     expect((await skills.list()).data).toEqual(skill ? [skill] : []);
 

@@ -106,6 +106,17 @@ export const PROGRAMS: Checks = {
     expect(stderr).toMatch(/PermissionError.*need a manager/);
   },
 
+  async "docs/identity.md#users-and-their-tokens js"(text) {
+    const given = `import { once } from "node:events";
+      import { createServer } from "node:http";
+      export const annsToken = "Bearer dummy";
+      const shop = createServer(({ headers }, response) => response.end(headers.authorization === annsToken ? "[1, 2]" : "[]"));
+      await once(shop.listen(0, "127.0.0.1").unref(), "listening");
+      export const url = "http://127.0.0.1:" + shop.address().port;`;
+    const after = "process.exit();";
+    expect(await outputOf(text.replace(/"https:.*?"/, "url"), { given, after })).toBe("2");
+  },
+
   async "docs/files.md#from-the-library js"(text) {
     const code = `import os\nopen("outputs/seen.txt", "w").write(" ".join(sorted(os.listdir("inputs"))))`;
     const given = `import { createPen } from "callpen";

@@ -23,6 +23,10 @@ export const SETTINGS: Checks = {
   "docs/cli.md#settings yaml": loadsAs({ sandbox: { runtime: "runsc" }, limits: { computeMs: 30_000 } }),
   "docs/controls.md#controls yaml": loadsAs({ policy: [{ action: "deny" }, { action: "ask" }] }),
   "docs/controls.md#policy yaml": loadsAs({ policy: [{ action: "allow" }, { maxCalls: 3 }, { action: "deny" }] }),
+  "docs/identity.md#rules-for-some-users yaml": loadsAs({ policy: [{ action: "allow" }, {}, { user: ["*"] }, {}] }),
+  "docs/identity.md#forward-a-users-token yaml": loadsAs({
+    mcpServers: { crm: { forwardHeaders: { Authorization: "X-CRM-Token" } } },
+  }),
   "docs/limits.md#limits yaml": loadsAs({ limits: { computeMs: 5 * 60_000, memoryMb: 4 * 1024 } }),
   "docs/openapi.md#in-the-commands yaml": loadsAs({
     openapi: { shop: { name: "shop", exclude: { tags: ["admin"] } } },
