@@ -206,6 +206,13 @@ describe("a source's settings", () => {
     expect(message).not.toContain(TOKEN);
   });
 
+  test("a credential that the document repeats is not shown", async () => {
+    const parameters = [{ name: "key", in: "query", schema: { type: "string", default: TOKEN } }];
+    const spec = documentOf({ "/t": { get: { summary: `Use ${TOKEN}`, parameters } } });
+    const { tools } = await toolsOf(spec, { headers: { "x-api-key": TOKEN } });
+    expect(signatureOf(tools[0]).match(/\[redacted\]|dummy/g)).toEqual(["[redacted]", "[redacted]"]);
+  });
+
   test("variables are filled in", async () => {
     const { url, received } = await startService();
     vi.stubEnv("CALLPEN_TEST_URL", url);
@@ -246,6 +253,13 @@ describe("what the model is shown is what the gate enforces", () => {
     expect(shown).toContain('body: {"a"?: Literal["x", None], "b"?: int | None, "secret"?: str})');
     expect(shown).toContain('Returns JSON: {"a"?: Literal["x", None], "b"?: int | None, "id": int}');
     expect([{ a: null, b: null }, { b: 1 }, { b: 0 }, { a: "y" }].map(takes)).toEqual([true, true, false, false]);
+  });
+
+  test("for a parameter that shares its schema with a read-only field", async () => {
+    const get = { parameters: [{ name: "id", in: "path", schema: ref("Id") }] };
+    const components = { schemas: { Id: { type: "integer", readOnly: true } } };
+    const { tools } = await toolsOf(documentOf({ "/t/{id}": { get } }, { components }));
+    expect(signatureOf(tools[0])).toContain("get_t_id(*, id: int)");
   });
 
   test("for keywords beside a $ref, which count only from 3.1", async () => {

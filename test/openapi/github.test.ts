@@ -35,14 +35,18 @@ describe.skipIf(!SPEC)("GitHub's description", { timeout: 600_000 }, () => {
         });
       });
     const refused = results.filter((each) => "fault" in each);
-    console.log(results.length, refused);
     expect(results.length).toBeGreaterThan(300);
-    expect(refused.length).toBeLessThan(results.length / 20);
+    // These examples break their own schemas, as with a key that lacks its `ssh-rsa`.
+    expect(refused).toHaveLength(9);
   });
 
   test("a script finds operations by search, and pages through a service that checks each request", async () => {
     const issues = Array.from({ length: 230 }, (_, at) => ({ number: at + 1, title: `Issue ${at + 1}` }));
-    const service = await startCheckingService(read(), {
+    // The validator cannot compile a `nullable` that has no `type`. Without it, the check is only stricter.
+    const definition = JSON.parse(readFileSync(SPEC, "utf8"), function (key, value) {
+      return key === "nullable" && !this.type ? undefined : value;
+    });
+    const service = await startCheckingService(definition, {
       "issues/list-for-repo"({ query }) {
         const [page, size] = [Number(query.page), Number(query.per_page)];
         const link = page * size < issues.length ? { link: `<?page=${page + 1}>; rel="next"` } : {};
@@ -51,11 +55,12 @@ describe.skipIf(!SPEC)("GitHub's description", { timeout: 600_000 }, () => {
       "issues/create": ({ params, requestBody }) => [{ number: 231, repo: params.repo, ...requestBody }, 201],
     });
     const { tools } = await toolsOf(SPEC, { name: "github", baseUrl: service.url });
-    const { stdout, stderr } = await (await testPen({ tools })).run(`
+    const { stdout, stderr } = await (await testPen({ tools, limits: { toolWaitMs: 60_000 } })).run(`
 import re
 def find(words, route):
-    entries = str(search_tools(words)).split("async def ")
-    return next(globals()[entry.split("(")[0]] for entry in entries if f"  {route}\\n" in entry)
+    entries = str(search_tools(words, limit=10)).split("async def ")
+    [name] = [entry.split("(")[0] for entry in entries if f"  {route}\\n" in entry]
+    return globals()[name]
 
 list_issues = find("list repository issues", "GET /repos/{owner}/{repo}/issues")
 create_issue = find("create an issue", "POST /repos/{owner}/{repo}/issues")

@@ -16,7 +16,7 @@ import { Service } from "./service.ts";
 import { isUrl, type OpenApiSource, type Source, sourceSchema } from "./settings.ts";
 import { ToolMaker } from "./tools.ts";
 
-/** More signatures than this cost a prompt over 5,000 tokens, or so. */
+/** A signature from a real document has hundreds of tokens, so more would crowd the prompt. */
 const MAX_TOOLS_IN_PROMPT = 30;
 
 export interface OpenApiTools {

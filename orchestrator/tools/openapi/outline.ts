@@ -5,7 +5,7 @@ import { listOf } from "../shapes.ts";
 import { type Node, nodeOf } from "./document.ts";
 import { DEFS } from "./schemas.ts";
 
-/** For each depth, how many fields an outline may have. A field costs about five tokens. */
+/** For each depth, how many fields an outline may have. */
 const MAX_FIELDS = [0, 400, 150, 150, 150];
 const MAX_STEPS = 2000;
 const MAX_CHOICES = 12;

@@ -34,10 +34,18 @@ export class Schemas {
   readonly #definitions = new Map<string, Definition>();
   readonly #names = new Map<string, string>();
   readonly #takenNames = new Set<string>();
+  readonly #inputs = new WeakSet<Node>();
 
   constructor(document: Document, use: Use) {
     this.#document = document;
     this.#use = use;
+  }
+
+  /** A tool's input. No parameter is hidden, though a path's often shares its schema with a read-only `id`. */
+  inputOf(properties: Node, required: string[]): JsonSchema {
+    const input = { type: "object", properties, required, additionalProperties: false };
+    this.#inputs.add(input);
+    return this.standalone(input).schema;
   }
 
   /** `chars` is the length of its JSON. The definitions that are nearest to the root are the last to be left out. */
@@ -85,7 +93,7 @@ export class Schemas {
     const { $ref, description } = given;
     // Before 3.1, the keywords beside a `$ref` have no effect.
     const source = typeof $ref === "string" && this.#document.version !== "3.1" ? { $ref, description } : given;
-    const hidden = [...hiddenAbove, ...this.#hiddenFields(given)];
+    const hidden = this.#inputs.has(given) ? [] : [...hiddenAbove, ...this.#hiddenFields(given)];
     const schema: Node = {};
     for (const [key, value] of Object.entries(source)) {
       if (DROPPED.test(key) || value === undefined) continue;

@@ -46,17 +46,23 @@ export class ToolMaker {
     const { method } = operation;
     const { output, headers: replyHeaders } = responses;
     const area = [sourceName, listed.tags[0]].filter(Boolean).join(": ");
+    const shown = { description: descriptionOf(listed), input: this.#inputOf(operation, replyHeaders), output };
     return defineTool({
       name: listed.name,
-      description: descriptionOf(listed),
-      input: this.#inputOf(operation, replyHeaders),
-      ...(output && { output }),
+      ...this.#withoutSecrets(shown),
       ...(area && { area }),
       ...(forwardHeaders && { forwardHeaders }),
       method,
       readOnly: isReadOnly(method),
       run: handlerOf(this.#service, operation, responses),
     });
+  }
+
+  /** Some services fill the reader's own key into their document. Without one, the schemas stay shared. */
+  #withoutSecrets<Shown>(shown: Shown): Shown {
+    const json = JSON.stringify(shown);
+    const hidden = this.#service.hideSecrets(json) as string;
+    return hidden === json ? shown : JSON.parse(hidden);
   }
 
   #isSet(place: string, name: string): boolean {
@@ -78,7 +84,7 @@ export class ToolMaker {
     }
     const required = fields.filter((each) => each.required).map(({ keyword }) => keyword);
     const schemas = this.#schemas[body?.kind === "multipart" ? "upload" : "request"];
-    return schemas.standalone({ type: "object", properties, required, additionalProperties: false }).schema;
+    return schemas.inputOf(properties, required);
   }
 }
 
