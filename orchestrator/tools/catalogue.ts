@@ -123,12 +123,12 @@ export class Catalogue {
     return this.#areas;
   }
 
-  /** The best first. */
-  async search(query: string): Promise<Stub[]> {
+  /** Up to `limit` stubs, the best first, and how many others match. */
+  async search(query: string, limit: number): Promise<{ best: Stub[]; others: number }> {
     const { clientTools = [], embedder } = this.#options;
-    const isFindable = (tool: CatalogueTool): boolean => this.#shows(tool);
-    const found = await searchTools([this.#hostTools, clientTools], query, { embedder, isFindable });
-    return found.map(({ name }) => this.#stubOf(this.#byName.get(name) as Entry));
+    const options = { limit, embedder, isFindable: (tool: CatalogueTool) => this.#shows(tool) };
+    const { best, others } = await searchTools([this.#hostTools, clientTools], query, options);
+    return { best: best.map(({ name }) => this.#stubOf(this.#byName.get(name) as Entry)), others };
   }
 
   #shows(tool: CatalogueTool): boolean {

@@ -21,7 +21,7 @@ const TOOLS = listOf([
   { name: "weigh", output: inside({ grams: { type: "number" } }), area: "Logistics" },
 ]);
 const found = async (query: string, options = {}) =>
-  (await new Catalogue(TOOLS, options).search(query)).map(({ name }) => name);
+  (await new Catalogue(TOOLS, options).search(query, 5)).best.map(({ name }) => name);
 
 test.each([
   ["meeting", "list_meetings"],
@@ -39,6 +39,11 @@ test.each([
   ["get", "get_user"],
 ])("%s finds %s first", async (query, name) => {
   expect((await found(query))[0]).toBe(name);
+});
+
+test("a limit keeps the best, and counts the others", async () => {
+  const { best, others } = await new Catalogue(TOOLS).search("user group", 1);
+  expect([best.map(({ name }) => name), others]).toEqual([["get_user_and_user_group"], 2]);
 });
 
 test("a stop word beside other words finds nothing", async () => {
@@ -94,7 +99,11 @@ describe("with an embeddings endpoint", () => {
     const { logger, lines } = recordLogs();
     const url = `http://127.0.0.1:${server.address().port}/v1`;
     const catalogue = new Catalogue([...TOOLS], { embedder: new Embedder({ url, model: "m", key: "dummy" }, logger) });
-    return { requests, lines, search: async (query) => (await catalogue.search(query)).map(({ name }) => name) };
+    return {
+      requests,
+      lines,
+      search: async (query) => (await catalogue.search(query, 5)).best.map(({ name }) => name),
+    };
   }
 
   test("a tool is found that shares no word with the query, and no text is sent twice", async () => {

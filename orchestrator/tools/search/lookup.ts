@@ -17,7 +17,7 @@ export async function lookUp(catalogue: Catalogue, asked: LookupRequest): Promis
     const stub = catalogue.stub(asked.name);
     return { text: stub?.doc ?? "", stubs: stub ? [stub] : [] };
   }
-  const ranked = await catalogue.search(asked.query);
+  const { best: ranked, others: unranked } = await catalogue.search(asked.query, asked.limit + MAX_NAMES);
   if (ranked.length === 0) {
     const names = namesOf(catalogue.stubs.filter(({ doc }) => doc));
     return { text: `No function matches. Try other keywords, or one of these:\n${names}`, stubs: [] };
@@ -30,11 +30,15 @@ export async function lookUp(catalogue: Catalogue, asked: LookupRequest): Promis
     stubs.push(stub);
   }
   const others = ranked.slice(stubs.length);
-  const paragraphs = [...stubs.map(({ doc }) => doc), others.length > 0 && `# Weaker matches: ${namesOf(others)}`];
+  const paragraphs = [
+    ...stubs.map(({ doc }) => doc),
+    others.length > 0 && `# Weaker matches: ${namesOf(others, unranked)}`,
+  ];
   return { text: paragraphs.filter(Boolean).join("\n\n"), stubs };
 }
 
-function namesOf(stubs: Stub[]): string {
+function namesOf(stubs: Stub[], unlisted = 0): string {
   const names = stubs.slice(0, MAX_NAMES).map(({ alias }) => alias);
-  return [...names, ...(stubs.length > MAX_NAMES ? [`and ${stubs.length - MAX_NAMES} more`] : [])].join(", ");
+  const more = stubs.length - names.length + unlisted;
+  return [...names, ...(more > 0 ? [`and ${more} more`] : [])].join(", ");
 }

@@ -19,6 +19,9 @@ const SHARE_OF_MEANING = 0.8;
 /** Every tool is similar to a query in some degree. One that shares no word with it must be among the first few. */
 const MOST_BY_MEANING_ALONE = 20;
 
+/** The package has those of 60 languages, so it is loaded by the first search. */
+let stopWords: string[] | undefined;
+
 /** One list of tools, which is read when it is first searched. */
 export class ToolIndex<Tool extends Searchable> {
   static readonly #made = new WeakMap<readonly Searchable[], ToolIndex<Searchable>>();
@@ -52,42 +55,57 @@ export class ToolIndex<Tool extends Searchable> {
 }
 
 export interface SearchOptions<Tool> {
+  limit: number;
   embedder?: Embedder | undefined;
   isFindable?: ((tool: Tool) => boolean) | undefined;
 }
 
-/** The best first. Tools that score the same keep their order. */
+/** `best` has up to `limit` tools, the best first. `others` counts the rest of those that match. */
 export async function searchTools<Tool extends Searchable>(
   lists: (readonly Tool[])[],
   query: string,
-  { embedder, isFindable = () => true }: SearchOptions<Tool> = {},
-): Promise<Tool[]> {
+  { limit, embedder, isFindable = () => true }: SearchOptions<Tool>,
+): Promise<{ best: Tool[]; others: number }> {
   const indexes = lists.map((tools) => ToolIndex.of(tools));
   const words = await Promise.all(indexes.map((index) => index.words()));
-  const { eng: stopWords } = await import("stopword");
+  stopWords ??= (await import("stopword")).eng;
   const byMeaning = embedder && query.trim() ? await scoreByMeaning(indexes, query, embedder) : undefined;
   return paced(() => {
-    const byWords = scoreByWords(words, query, stopWords);
-    const found: { tool: Tool; words: number; meaning: number; score: number }[] = [];
-    for (const [list, tools] of lists.entries()) {
-      for (const [place, tool] of tools.entries()) {
-        const scores = { words: byWords[list]?.[place] ?? 0, meaning: byMeaning?.[list]?.[place] ?? 0 };
-        if ((scores.words > 0 || scores.meaning > 0) && isFindable(tool)) found.push({ tool, ...scores, score: 0 });
-      }
+    const tools = ([] as Tool[]).concat(...lists);
+    const byWords = scoreByWords(words, query, stopWords as string[]);
+    const places: number[] = [];
+    let [topWords, topMeaning, withWords] = [0, 0, 0];
+    for (let place = 0; place < tools.length; place++) {
+      const ofWords = byWords[place] as number;
+      const ofMeaning = byMeaning?.[place] ?? 0;
+      if (!(ofWords > 0 || ofMeaning > 0) || !isFindable(tools[place] as Tool)) continue;
+      places.push(place);
+      topWords = Math.max(topWords, ofWords);
+      topMeaning = Math.max(topMeaning, ofMeaning);
+      if (ofWords > 0) withWords++;
     }
     // The two kinds of score have no common unit, so each is taken as a share of its best.
-    const best = (kind: "words" | "meaning"): number =>
-      found.reduce((most, each) => Math.max(most, each[kind]), 0) || 1;
-    const [bestWords, bestMeaning, name] = [best("words"), best("meaning"), query.trim()];
-    for (const each of found) {
-      const score = ((1 - SHARE_OF_MEANING) * each.words) / bestWords + (SHARE_OF_MEANING * each.meaning) / bestMeaning;
-      each.score = score + Number(each.tool.name === name);
-    }
-    return found
-      .sort((one, other) => other.score - one.score)
-      .filter((each, rank) => each.words > 0 || rank < MOST_BY_MEANING_ALONE)
-      .map(({ tool }) => tool);
+    const name = query.trim();
+    const scores = places.map(
+      (place) =>
+        ((1 - SHARE_OF_MEANING) * (byWords[place] as number)) / (topWords || 1) +
+        (SHARE_OF_MEANING * (byMeaning?.[place] ?? 0)) / (topMeaning || 1) +
+        Number(tools[place]?.name === name),
+    );
+    const best = highest(scores, limit)
+      .map((at) => places[at] as number)
+      .filter((place, rank) => (byWords[place] as number) > 0 || rank < MOST_BY_MEANING_ALONE);
+    const others = withWords - best.filter((place) => (byWords[place] as number) > 0).length;
+    return { best: best.map((place) => tools[place] as Tool), others };
   });
+}
+
+/** Where the `count` highest scores stand; equal ones keep their order. Sorting bare numbers first is much faster. */
+function highest(scores: number[], count: number): number[] {
+  const lowest = new Float64Array(scores).sort().at(-Math.min(count, scores.length)) ?? 0;
+  const chosen: number[] = [];
+  for (let at = 0; at < scores.length; at++) if ((scores[at] as number) >= lowest) chosen.push(at);
+  return chosen.sort((one, other) => (scores[other] as number) - (scores[one] as number)).slice(0, count);
 }
 
 /** Undefined, with a warning in the log, if the endpoint fails or is slow. */
@@ -95,13 +113,13 @@ async function scoreByMeaning(
   indexes: ToolIndex<Searchable>[],
   query: string,
   embedder: Embedder,
-): Promise<number[][] | undefined> {
+): Promise<number[] | undefined> {
   const late = new AbortController();
   const timer = after(VECTORS_WAIT_MS, () => late.abort(new Error(`not ready in ${seconds(VECTORS_WAIT_MS)} s`)));
   try {
     const all = Promise.all([embedder.embed([query]), ...indexes.map((index) => index.vectors(embedder))]);
     const [[asked], ...lists] = await abortable(all, late.signal);
-    return await paced(() => lists.map((vectors) => vectors.map((each) => similarity(each, asked as Float32Array))));
+    return await paced(() => lists.flat().map((each) => similarity(each, asked as Float32Array)));
   } catch (error) {
     warnOfEmbeddings(embedder, error);
     return undefined;

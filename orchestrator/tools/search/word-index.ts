@@ -50,8 +50,8 @@ export function* indexWords(tools: readonly Searchable[]): Generator<void, WordI
   return index;
 }
 
-/** A score for each tool of each index. They are scored as one collection, so the scores can be compared. */
-export function scoreByWords(indexes: WordIndex[], query: string, stopWords: readonly string[]): Float64Array[] {
+/** A score for each tool, one index after another. They are scored as one collection. */
+export function scoreByWords(indexes: WordIndex[], query: string, stopWords: readonly string[]): Float64Array {
   const sum = (of: (index: WordIndex) => number): number => indexes.reduce((total, index) => total + of(index), 0);
   const size = sum(({ lengths }) => lengths.length);
   const meanLength = sum(({ totalLength }) => totalLength) / size;
@@ -59,21 +59,25 @@ export function scoreByWords(indexes: WordIndex[], query: string, stopWords: rea
   const telling = words.filter((word) => !stopWords.includes(word));
   const mainStems = new Set((telling.length > 0 ? telling : words).map(stemOf));
   const stems = new Set([...mainStems, ...words.map(stemOf)]);
-  return indexes.map(({ postings, lengths }) => {
-    const scores = new Float64Array(lengths.length);
+  const all = new Float64Array(size);
+  let start = 0;
+  for (const { postings, lengths } of indexes) {
+    const scores = all.subarray(start);
+    start += lengths.length;
     for (const stem of stems) {
       const having = sum((index) => index.postings.get(stem)?.places.length ?? 0);
       const rarity = Math.log(1 + (size - having + 0.5) / (having + 0.5));
       const isMain = mainStems.has(stem);
       const weight = isMain ? rarity : rarity * STOP_WORD_WEIGHT;
       const { places = [], counts = [] } = postings.get(stem) ?? {};
-      for (const [at, place] of places.entries()) {
+      for (let at = 0; at < places.length; at++) {
+        const place = places[at] as number;
         if (!isMain && scores[place] === 0) continue;
         const count = counts[at] as number;
         const damping = SATURATION * (1 + LENGTH_EFFECT * ((lengths[place] as number) / meanLength - 1));
         scores[place] = (scores[place] as number) + (weight * count) / (count + damping);
       }
     }
-    return scores;
-  });
+  }
+  return all;
 }

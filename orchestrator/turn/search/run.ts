@@ -59,7 +59,7 @@ async function byQuery(input: unknown, { findable, embedder }: SearchOffer): Pro
   const key = await digestOf(json);
   const list = lists.get(key) ?? given;
   lists.set(key, list, { size: json.length });
-  return { tools: (await searchTools([list], data.query, { embedder })).slice(0, data.limit) };
+  return { tools: (await searchTools([list], data.query, { limit: data.limit, embedder })).best };
 }
 
 function searchable({ name, description, input_schema: schema = {} }: RequestTool): Searchable {
