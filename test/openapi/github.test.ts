@@ -58,7 +58,7 @@ describe.skipIf(!SPEC)("GitHub's description", { timeout: 600_000 }, () => {
     const { stdout, stderr } = await (await testPen({ tools, limits: { toolWaitMs: 60_000 } })).run(`
 import re
 def find(words, route):
-    entries = str(search_tools(words, limit=10)).split("async def ")
+    entries = str(search_tools(words)).split("async def ")
     [name] = [entry.split("(")[0] for entry in entries if f"  {route}\\n" in entry]
     return globals()[name]
 

@@ -23,6 +23,18 @@ const TOOLS = listOf([
 const found = async (query: string, options = {}) =>
   (await new Catalogue(TOOLS, options).search(query, 5)).best.map(({ name }) => name);
 
+test("a tool whose first line is the query comes first, however much else it says", async () => {
+  const fields = Object.fromEntries(Array.from({ length: 80 }, (_, at) => [`field${at}`, {}]));
+  const tools = listOf([
+    {
+      name: "lock",
+      description: `Lock an issue, so that nobody can create a comment on it\n\n${"Only owners may. ".repeat(20)}`,
+    },
+    { name: "add", description: `Create an issue\n\n${"Anyone with access may. ".repeat(30)}`, output: inside(fields) },
+  ]);
+  expect((await new Catalogue(tools, {}).search("create an issue", 5)).best[0].name).toBe("add");
+});
+
 test.each([
   ["meeting", "list_meetings"],
   ["shipping", "ship"],

@@ -11,7 +11,13 @@ const LENGTH_EFFECT = 0.75;
 /** Of each part of a tool. It keeps one step of indexing short. */
 const MAX_CHARS = 8000;
 
+/** A long description or a large output drowns the first line, which says what a tool does. So that is also scored alone. */
 export interface WordIndex {
+  whole: Postings;
+  summary: Postings;
+}
+
+interface Postings {
   /** By stem: the places of the tools that have it, and how often each does. */
   postings: Map<string, { places: number[]; counts: number[] }>;
   /** By place: the tool's number of words. */
@@ -21,38 +27,57 @@ export interface WordIndex {
 
 /** It yields after each tool. */
 export function* indexWords(tools: readonly Searchable[]): Generator<void, WordIndex> {
-  const index: WordIndex = { postings: new Map(), lengths: [], totalLength: 0 };
+  const empty = (): Postings => ({ postings: new Map(), lengths: [], totalLength: 0 });
+  const index: WordIndex = { whole: empty(), summary: empty() };
   const stems = new Map<string, string>();
-  for (const [place, { name, area = "", description, input, output }] of tools.entries()) {
+  for (const { name, area = "", description, input, output } of tools) {
     const counts = new Map<string, number>();
-    let length = 0;
     const add = (text: string, weight: number): void => {
       for (const word of wordsOf(text.slice(0, MAX_CHARS))) {
         if (!stems.has(word)) stems.set(word, stemOf(word));
         const stem = stems.get(word) as string;
         counts.set(stem, (counts.get(stem) ?? 0) + weight);
-        length += weight;
       }
     };
-    add(name, WEIGHTS.name);
-    add(`${area} ${description}`, WEIGHTS.description);
+    const [firstLine = ""] = description.split("\n", 1);
+    add(`${name} ${firstLine}`, WEIGHTS.description);
+    addTool(index.summary, counts);
+    add(name, WEIGHTS.name - WEIGHTS.description);
+    add(`${area} ${description.slice(firstLine.length)}`, WEIGHTS.description);
     add([...fieldsOf(input.schema), ...fieldsOf(output)].join(" "), WEIGHTS.field);
-    for (const [stem, count] of counts) {
-      const posting = index.postings.get(stem) ?? { places: [], counts: [] };
-      index.postings.set(stem, posting);
-      posting.places.push(place);
-      posting.counts.push(count);
-    }
-    index.lengths.push(length);
-    index.totalLength += length;
+    addTool(index.whole, counts);
     yield;
   }
   return index;
 }
 
+function addTool(index: Postings, counts: Map<string, number>): void {
+  let length = 0;
+  for (const [stem, count] of counts) {
+    const posting = index.postings.get(stem) ?? { places: [], counts: [] };
+    index.postings.set(stem, posting);
+    posting.places.push(index.lengths.length);
+    posting.counts.push(count);
+    length += count;
+  }
+  index.lengths.push(length);
+  index.totalLength += length;
+}
+
 /** A score for each tool, one index after another. They are scored as one collection. */
 export function scoreByWords(indexes: WordIndex[], query: string, stopWords: readonly string[]): Float64Array {
-  const sum = (of: (index: WordIndex) => number): number => indexes.reduce((total, index) => total + of(index), 0);
+  const scoreOf = (part: keyof WordIndex): Float64Array =>
+    bm25(
+      indexes.map((index) => index[part]),
+      query,
+      stopWords,
+    );
+  const ofSummary = scoreOf("summary");
+  return scoreOf("whole").map((score, place) => score + (ofSummary[place] as number));
+}
+
+function bm25(indexes: Postings[], query: string, stopWords: readonly string[]): Float64Array {
+  const sum = (of: (index: Postings) => number): number => indexes.reduce((total, index) => total + of(index), 0);
   const size = sum(({ lengths }) => lengths.length);
   const meanLength = sum(({ totalLength }) => totalLength) / size;
   const words = wordsOf(query);
