@@ -31,7 +31,6 @@ class ToolFunction:
     def forget_last_call(self) -> None:
         self.stray_keywords: list[str] = []
         self.next_page: str | None = None
-        self.has_failed = False
 
     def __repr__(self) -> str:
         return f"<function {self.__name__}>"
@@ -49,7 +48,6 @@ class ToolFunction:
             input_json = encode_input(self.__name__, (), self._by_name(positional, keywords))
             text = await self._call(self._name_json, input_json)
         except Exception as error:
-            self.has_failed = True
             self.stray_keywords = [key for key in keywords if key not in self.parameters] if self.parameters else []
             error.__traceback__ = None
             raise

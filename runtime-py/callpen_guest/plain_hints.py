@@ -45,8 +45,6 @@ class Tool(Protocol):
     result_shape: str | None
     # The keywords of its latest call, if it failed, that are not among its parameters.
     stray_keywords: list[str]
-    # Whether its latest call failed.
-    has_failed: bool
 
 
 def hints_for(error: BaseException, called: Collection[str], tools: Sequence[Tool]) -> Iterator[str]:
@@ -63,10 +61,6 @@ def hints_for(error: BaseException, called: Collection[str], tools: Sequence[Too
         tool, key = strays[0]
         yield f"{tool.__name__} has no parameter {key}."
         yield from _suggest(f"Use a function that takes {key}", [each for each in tools if key in each.parameters])
-    elif failed := [tool for tool in tools if tool.has_failed and f" {tool.__name__}" in f" {error}"]:
-        calls = [f"{tool.__name__}({', '.join(tool.parameters)})" for tool in tools if tool not in failed]
-        if 0 < len(calls) <= _MAX_FUNCTIONS_NAMED:
-            yield f"If {failed[0].__name__} is the wrong function, use one of these: {', '.join(calls)}."
     elif isinstance(error, _SHAPE_ERRORS):
         known = [tool for tool in tools if tool.result_shape and len(tool.result_shape) <= _MAX_SHAPE_CHARS]
         # A result may also come from an earlier cell, but this cell's own calls are the likelier cause.

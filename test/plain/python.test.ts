@@ -179,12 +179,6 @@ test("a keyword that the function lacks is answered with a function that takes i
   expect((await run("if False: get_customer()\n1 / 0")).stderr).not.toContain("no parameter");
 });
 
-test("a tool's failure is answered with the other functions, and never with one that is denied", async () => {
-  const { stderr } = await run("fails()");
-  expect(stderr).toMatch(/\[If fails is the wrong function, use one of these: .*get_customer\(name\)/);
-  expect(stderr).not.toContain("get_secrets");
-});
-
 test("a script that stops before the last page is told so, once", async () => {
   const { stdout, stderr } = await run('list_rows(at=1)["rows"]');
   expect(stdout).toBe("[1]\n");
@@ -196,8 +190,7 @@ test("a script that stops before the last page is told so, once", async () => {
 
 test("a refused call gets the gate's reason, and no hint of another way", async () => {
   const { stderr } = await run("get_secrets(1, 2)");
-  expect(stderr).toContain("denied by policy");
-  expect(stderr).not.toContain("wrong function");
+  expect(stderr).toMatch(/denied by policy.*\n$/);
 });
 
 test("an error that cannot be printed costs its hints, and nothing more", async () => {
