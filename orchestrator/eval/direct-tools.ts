@@ -61,7 +61,8 @@ export class DirectTools {
     };
     let verdict = await pass();
     if (verdict.kind === "ask") {
-      verdict = (await gate.overseer.seekApproval(call, Date.now() + approvalWaitMs, this.#signal)) ?? (await pass());
+      const wait = { until: Date.now() + approvalWaitMs, signal: this.#signal };
+      verdict = (await gate.overseer.seekApproval(call, wait)) ?? (await pass());
     }
     // A host tool's call is never for the client, and waits for approval only once.
     return verdict as ToolReply | Refusal;

@@ -13,7 +13,7 @@ import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 import type { Account } from "../core/quotas.ts";
 import { retry } from "../core/retry.ts";
 import type { Decision, InRun, Observer, PenEvent } from "../observe/events.ts";
-import type { ApprovalWait } from "../store/approvals.ts";
+import type { ApprovalAnswer, ApprovalWait } from "../store/approvals.ts";
 import type { ToolTraits } from "../tools/define.ts";
 import type { HookCall, Hooks, Policy, Rules } from "./policy.ts";
 import { type Refusal, refusal } from "./verdicts.ts";
@@ -23,7 +23,7 @@ const REDACTION_TIMEOUT_MS = 30_000;
 const WITHHELD = "[The output was withheld, because a hook that checks it failed.]\n";
 
 /** Rejects when `signal` aborts. */
-export type Approver = (call: HookCall, wait: ApprovalWait) => Promise<{ approved: boolean; by: string }>;
+export type Approver = (call: HookCall, wait: ApprovalWait) => Promise<ApprovalAnswer>;
 
 export interface Controls {
   policy: Policy;
@@ -120,8 +120,12 @@ export class Overseer {
     }
   }
 
-  /** Waits for a decision on the call. Returns a refusal unless it was approved. */
-  async seekApproval(call: OverseenCall, until: number, cancelled: AbortSignal): Promise<Refusal | undefined> {
+  /** Waits for a decision on the call. Returns a refusal, or calls `saveApproval`, which stores a yes with the run. */
+  async seekApproval(
+    call: OverseenCall,
+    { until, signal: cancelled }: Omit<ApprovalWait, "callId">,
+    saveApproval?: () => Promise<unknown> | undefined,
+  ): Promise<Refusal | undefined> {
     const { hooks, approver } = this.#controls;
     const { approvalWaitMs } = this.#limits;
     const { name } = call.record;
@@ -129,18 +133,21 @@ export class Overseer {
     const { signal } = wanted;
     const timeout = after(until - Date.now(), () => wanted.abort());
     const stopListening = onAbort(cancelled, () => wanted.abort(cancelled.reason));
-    const ask = async (): Promise<{ approved: boolean; by: string } | undefined> =>
+    const ask = async (): Promise<ApprovalAnswer | undefined> =>
       hooks.approve
         ? { approved: (await hooks.approve(await this.#forHook(call), { signal })) === true, by: "hooks.approve" }
         : approver?.(await this.#forHook(call), { callId: call.id, until, signal });
     const answer = await this.#ask("approve", () => abortable(ask(), signal), signal);
     timeout.cancel();
+    if (answer && !cancelled.aborted) {
+      await this.#decided(call, answer.approved ? "approved" : "rejected", answer.by);
+      if (answer.approved) await saveApproval?.();
+    }
+    await answer?.forget?.();
     stopListening();
     if (cancelled.aborted) return refusal("RuntimeError", "The call was cancelled.");
-    if (answer) {
-      await this.#decided(call, answer.approved ? "approved" : "rejected", answer.by);
+    if (answer)
       return answer.approved ? undefined : refusal("PermissionError", `Approval to call ${name} was refused.`);
-    }
     await this.#decided(call, "unanswered", "nobody");
     if (!signal.aborted)
       return refusal("PermissionError", `Calling ${name} needs approval, and nobody could be asked.`);

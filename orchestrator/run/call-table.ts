@@ -285,7 +285,8 @@ export class CallTable {
     const until = call.until || Date.now() + limits.approvalWaitMs;
     await this.#beforeEffect(call, "ask", until);
     if (call.closed) return;
-    const refused = await gate.overseer.seekApproval(call, until, call.signal);
+    const saveApproval = () => this.#beforeEffect(call, "allow");
+    const refused = await gate.overseer.seekApproval(call, { until, signal: call.signal }, saveApproval);
     if (call.closed) return;
     if (refused) this.#answer(call, refused);
     else this.#move(call, "queued");

@@ -36,6 +36,11 @@ interface ApprovalDecision {
   by: string;
 }
 
+export interface ApprovalAnswer extends ApprovalDecision {
+  /** Deletes the row. Until then, a process that takes the call over finds the decision there, and asks nobody again. */
+  forget?(): Promise<void>;
+}
+
 /** The calls that wait for a person's approval. A row holds the call's input, so it is deleted when the wait ends. */
 export class Approvals {
   readonly #db: Kysely<Tables>;
@@ -56,7 +61,7 @@ export class Approvals {
   async ask(
     { tenant, runId, tool, input }: ApprovalRequest,
     { callId, until, signal }: ApprovalWait,
-  ): Promise<ApprovalDecision> {
+  ): Promise<ApprovalAnswer> {
     // The input is in the id, so an answer can never be taken for another call's.
     const id = `apr_${sha256(JSON.stringify([runId, callId, tool, input])).slice(0, 24)}`;
     const created_at = Math.max(Date.now(), this.#lastCreatedAt + 1);
@@ -76,16 +81,21 @@ export class Approvals {
     const answer = deferred<ApprovalDecision>();
     this.#waiting.set(id, answer.resolve);
     this.#poll ??= setInterval(() => this.#pollDecisions().catch(() => {}), POLL_MS).unref();
-    try {
-      await this.#insert(row, signal);
-      onAbort(signal, () => answer.reject(signal.reason));
-      return await answer.promise;
-    } finally {
-      if (this.#waiting.get(id) === answer.resolve) this.#waiting.delete(id);
-      if (this.#waiting.size === 0) this.#poll = void clearInterval(this.#poll);
+    const forget = async (): Promise<void> => {
       // A replica that has lost the call must leave the answer to the next. If this fails, the sweep deletes the row.
       const own = this.#db.deleteFrom("approvals").where("id", "=", id).where("asker", "=", row.asker);
       if (!(signal.reason instanceof HandedOverError)) await own.execute().catch(() => {});
+    };
+    try {
+      await this.#insert(row, signal);
+      onAbort(signal, () => answer.reject(signal.reason));
+      return { ...(await answer.promise), forget };
+    } catch (error) {
+      await forget();
+      throw error;
+    } finally {
+      if (this.#waiting.get(id) === answer.resolve) this.#waiting.delete(id);
+      if (this.#waiting.size === 0) this.#poll = void clearInterval(this.#poll);
     }
   }
 

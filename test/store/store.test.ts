@@ -297,7 +297,15 @@ describe.for(databases(lazyCluster()))("on $name", ({ create }) => {
       false,
       true,
     ]);
-    expect(await second).toEqual(answer);
+    expect(await second).toMatchObject(answer);
+
+    // One that takes the call over before the answer is stored with its run must not ask a person again.
+    const third = await one.approvals.ask(request, { callId: 1, until: LATER, signal: new AbortController().signal });
+    expect(third).toMatchObject(answer);
+    await (await second).forget();
+    expect(await run("select id from approvals")).toHaveLength(1);
+    await third.forget();
+    expect(await run("select id from approvals")).toEqual([]);
   });
 
   test("appends from two processes make one chain, whose rows cannot be changed", async () => {
