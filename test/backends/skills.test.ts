@@ -62,7 +62,7 @@ describe.each(backends)("on $name", (backend) => {
       const container = (await engine()).container();
       const run = async (job, ...skills) =>
         (await container.start({ ...job, skills, catalogue: catalogueOf() })).result;
-      const look = { bash: "cat /skills/a/sub/v; ls -A /skills" };
+      const look = { bash: "cat /skills/a/sub/v; find /skills -mindepth 1 -maxdepth 1 -printf '%f\\n'" };
       await run({ bash: "mkdir mine; echo kept > mine/SKILL.md; ln -s /workspace/mine /skills/a" });
       expect((await run(look, skill("1"))).stdout).toBe("1a\n");
       const edit = { command: "create", path: "/skills/a/SKILL.md", file_text: "" };
@@ -72,7 +72,7 @@ describe.each(backends)("on $name", (backend) => {
       expect((await run(look, skill("1"))).stdout).toBe("1a\n");
       expect((await run(look, skill("2"))).stdout).toBe("2a\n");
       const damaged = { ...skill("3"), open: () => [Buffer.from("no zip")] };
-      expect(await run({ bash: "cat mine/SKILL.md; ls -A /skills" }, damaged)).toMatchObject({
+      expect(await run({ bash: "cat mine/SKILL.md; find /skills -mindepth 1" }, damaged)).toMatchObject({
         stdout: "kept\n",
         stderr: "[The skill a could not be put in /skills: its stored files are damaged.]\n",
       });

@@ -47,7 +47,7 @@ describe.runIf(bubblewrap)("bubblewrap", () => {
   test("shows code the system's programs, and none of the machine's own folders", async () => {
     const code = py`
       import os
-      print(set(os.listdir("/")) - {"bin", "dev", "etc", "lib", "lib64", "proc", "tmp", "usr", "workspace"})
+      print(set(os.listdir("/")) - {"bin", "dev", "etc", "lib", "lib64", "proc", "skills", "tmp", "usr", "workspace"})
       print(set(os.listdir("/etc")) - {"alternatives", "fonts", "hosts", "ld.so.cache", "matplotlibrc", "passwd"})
       print(set(os.listdir("/usr/local/bin")) - {"fd"})
       os.system("awk 'BEGIN { print 6 * 7 }'")`;

@@ -58,13 +58,16 @@ test("a write waits for another writer while the event loop goes on", async () =
 test("after a write has given up on a lock, the writes that follow are committed", async () => {
   const { store, neighbour } = await storeAndNeighbour();
   neighbour.exec("begin immediate");
-  vi.useFakeTimers({ toFake: ["setTimeout", "Date", "performance"] });
+  vi.useFakeTimers({ toFake: ["performance"] });
   onTestFinished(() => void vi.useRealTimers());
   let failure: unknown;
   store.saveSetting("a", "1").catch((error) => {
     failure = error;
   });
-  while (!failure) await vi.advanceTimersByTimeAsync(1000);
+  while (!failure) {
+    vi.advanceTimersByTime(1000);
+    await nextTick();
+  }
   vi.useRealTimers();
   expect(failure).toBeInstanceOf(DatabaseDownError);
   neighbour.exec("commit");
