@@ -105,9 +105,11 @@ export interface Rules {
 }
 
 export class Policy {
+  readonly namesUsers: boolean;
   readonly #rules: { holdsFor(who: Identity): boolean; fits(tool: ToolTraits): boolean; rule: Rule }[];
 
   constructor(rules: z.output<typeof policySchema> = []) {
+    this.namesUsers = rules.some(({ user }) => user !== undefined);
     this.#rules = rules.map(({ tenant, user, tool, method, readOnly, ...rule }, index) => ({
       holdsFor: identityMatcher(matcher(tenant), user && matcher(user)),
       fits: toolMatcher(matcher(tool), method, readOnly),

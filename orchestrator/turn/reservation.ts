@@ -1,6 +1,7 @@
 // What a request must have to itself before its turn begins: its container, and the record that makes it safe to retry.
 
 import { CallpenError } from "../core/errors.ts";
+import type { UserSource } from "../core/identity.ts";
 import { seconds } from "../core/limits.ts";
 import { pollUntil, retry } from "../core/retry.ts";
 import type { ContainerHandle } from "../durable/handles.ts";
@@ -29,6 +30,7 @@ interface Arrival {
   request: CodeRequest;
   tenant: string;
   user: string | undefined;
+  userSource: UserSource | undefined;
   key: RetryKey | undefined;
   signal: AbortSignal;
 }
@@ -57,7 +59,7 @@ export async function reserve(services: TurnServices, arrival: Arrival): Promise
       locked = { turn: row, holder: store.turns.newHolder() };
       row = await lock(services, locked, signal);
     }
-    if (row) checkUser(arrival.user, row);
+    if (row) checkUser(services, arrival, row);
     if (key) checkPause(request, row?.pause as Pause | undefined);
     const record = row && key && { ...(await bind(services, request, row, key)), holder: locked?.holder };
     const containerId = record?.progress?.containerId ?? record?.turn.containerId;
@@ -137,11 +139,12 @@ async function checkQuotas(
 }
 
 /** A run would otherwise go on under one user's name with another's headers. A request need not name its user again. */
-function checkUser(user: string | undefined, { progress, pause }: TurnRow): void {
+function checkUser({ dependsOnUser }: TurnServices, { user, userSource }: Arrival, { progress, pause }: TurnRow): void {
   const owner = (progress as Progress | undefined)?.user ?? (pause as Pause | undefined)?.user;
-  if (user !== undefined && owner !== undefined && user !== owner) {
-    throw invalidRequest("This request continues or repeats one that named another user. Send it as that user.");
-  }
+  if (user === undefined || owner === undefined || user === owner) return;
+  // The first release did not read this field, so a client may put something new in it for each request.
+  if (userSource === "metadata.user_id" && !dependsOnUser()) return;
+  throw invalidRequest("This request continues or repeats one that named another user. Send it as that user.");
 }
 
 /** Only what we left open may run: not a call whose result the client has removed, nor one that it made up. */

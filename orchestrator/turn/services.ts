@@ -29,6 +29,8 @@ export interface TurnServices {
   passesSearchThrough: boolean;
   /** Whether the model has `code: true`. */
   hasCode(model: string): boolean;
+  /** Whether a rule names users or a tool has `forwardHeaders`. If not, `metadata.user_id` is a label that may be anything. */
+  dependsOnUser(): boolean;
   /** Needs a sandbox the first time, to see what is installed there. */
   offerContext(who: Identity, model: string): Promise<OfferContext>;
 }

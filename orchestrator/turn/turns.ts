@@ -69,6 +69,11 @@ export class Turns {
     return this.#services.hasCode(model) && !asksForCode(tools ?? []);
   }
 
+  /** Whether the user's name decides anything: a rule, whose headers a call gets, or which replies are recalled. */
+  dependsOnUser(body: MessagesRequest): boolean {
+    return this.#services.dependsOnUser() || this.hasUnaskedCode(body);
+  }
+
   /** Whether the model could run code in its reply to this request. */
   async offersCode(body: MessagesRequest, tenant: string): Promise<boolean> {
     const { hasCode, offerContext } = this.#services;
@@ -131,6 +136,7 @@ export class Turns {
       request,
       tenant: who.tenant,
       user: who.user,
+      userSource: who.userSource,
       key,
       signal,
     });

@@ -77,7 +77,8 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
     catalogueOf: async (who, source) =>
       catalogueOf((await parsePaced(Buffer.from(source ?? "[]"))) as RequestTool[], rulesOf(who)),
   });
-  const turns = new Turns({ ...shared, model, registry, hasCode, offerContext });
+  const dependsOnUser = (): boolean => controls.policy.namesUsers || hostTools.list.some((tool) => tool.forwardHeaders);
+  const turns = new Turns({ ...shared, model, registry, hasCode, dependsOnUser, offerContext });
 
   async function checkReady(): Promise<void> {
     closing.signal.throwIfAborted();
