@@ -80,6 +80,15 @@ test("the operator's credential is hidden in text and in bytes", async () => {
   expect(bytes).toEqual(Buffer.concat([BINARY, Buffer.from("[redacted]")]));
 });
 
+test("no credential comes back in bytes, not a user's and not beside the headers", async () => {
+  const setup = answering("application/zip", Buffer.concat([BINARY, Buffer.from(TOKEN)]));
+  const hidden = Buffer.concat([BINARY, Buffer.from("[redacted]")]);
+  const users = await oneOperation({}, { ...setup, forwardHeaders: ["x-token"] });
+  expect(await users.call({}, { headers: { "x-token": TOKEN } })).toEqual(hidden);
+  const own = await oneOperation(ok({ headers: { Link: {} } }), { ...setup, query: { api_key: TOKEN } });
+  expect(JSON.parse(await own.call({ with_headers: true })).body).toBe(hidden.toString("base64"));
+});
+
 describe("a reply is bounded", () => {
   test("after decompression, and to the byte", async () => {
     const setup = answering("text/plain", gzipSync("x".repeat(100_000)), 200, { "content-encoding": "gzip" });

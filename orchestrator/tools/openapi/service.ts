@@ -2,7 +2,7 @@
 // credential.
 import { onAbort, readUpTo } from "../../core/async.ts";
 import { rootMessageOf } from "../../core/errors.ts";
-import { headersOfCall, withForwarded } from "../../core/forward-headers.ts";
+import { type HeaderValues, headersOfCall, withForwarded } from "../../core/forward-headers.ts";
 import type { Secrets } from "../../core/secrets.ts";
 import type { ToolContext } from "../define.ts";
 import { isUnder } from "./base-url.ts";
@@ -57,9 +57,10 @@ export class Service {
   }
 
   /** Services echo their credentials. */
-  hideSecrets(result: string | Buffer): string | Buffer {
+  hideSecrets(result: string | Buffer, forwarded?: HeaderValues): string | Buffer {
     if (typeof result === "string") return this.#secrets.hideInData(result);
-    return Buffer.from(this.#secrets.hideInData(result.toString("latin1")), "latin1");
+    // The gate hides a user's token in text, but it gets bytes as base64.
+    return Buffer.from(withForwarded(this.#secrets, forwarded).hideInData(result.toString("latin1")), "latin1");
   }
 
   close(): void {

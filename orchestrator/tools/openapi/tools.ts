@@ -94,8 +94,10 @@ function handlerOf(service: Service, operation: Operation, responses: Responses)
   return async (input, context) => {
     const reply = await service.send(await paced(() => requestOf(operation, input, contents[0]?.type)), context);
     const result = await paced(() => resultOf(reply, responses));
+    // Before `withHeaders` too, which writes bytes as base64.
+    const hidden = await paced(() => service.hideSecrets(result, context.headers));
     const isWrapped = headers.length > 0 && input[WITH_HEADERS];
-    return paced(() => service.hideSecrets(isWrapped ? withHeaders(reply, result, headers) : result));
+    return isWrapped ? paced(() => service.hideSecrets(withHeaders(reply, hidden, headers))) : hidden;
   };
 }
 
