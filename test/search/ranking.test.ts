@@ -97,7 +97,7 @@ describe("the prompt", () => {
 
 describe("with an embeddings endpoint", () => {
   /** Its one idea of meaning is whether a text is about appointments. */
-  async function endpoint(reply = (data) => [200, { data: data.toReversed() }]) {
+  async function endpoint(reply = (data) => [200, { data: data.toReversed() }], tools = [...TOOLS]) {
     const requests = [];
     const server = createServer(async (request, response) => {
       const body = await json(request);
@@ -110,7 +110,7 @@ describe("with an embeddings endpoint", () => {
     onTestFinished(() => void server.close().closeAllConnections());
     const { logger, lines } = recordLogs();
     const url = `http://127.0.0.1:${server.address().port}/v1`;
-    const catalogue = new Catalogue([...TOOLS], { embedder: new Embedder({ url, model: "m", key: "dummy" }, logger) });
+    const catalogue = new Catalogue(tools, { embedder: new Embedder({ url, model: "m", key: "dummy" }, logger) });
     return {
       requests,
       lines,
@@ -125,6 +125,14 @@ describe("with an embeddings endpoint", () => {
     expect((await search("delete user"))[0]).toBe("delete_user");
     expect(requests.flatMap(({ input }) => input)).toHaveLength(TOOLS.length + 2);
     expect(requests[0]).toMatchObject({ model: "m", path: "/v1/embeddings", authorization: "Bearer dummy" });
+  });
+
+  test("two models that search one list each use their own vectors", async () => {
+    const tools = [...TOOLS];
+    const mirrored = (data) => [200, { data: data.map(({ embedding }) => ({ embedding: embedding.toReversed() })) }];
+    for (const { search } of [await endpoint(undefined, tools), await endpoint(mirrored, tools)]) {
+      expect(await search("appointment")).toEqual(["list_meetings"]);
+    }
   });
 
   test.each([

@@ -27,7 +27,8 @@ export class ToolIndex<Tool extends Searchable> {
   static readonly #made = new WeakMap<readonly Searchable[], ToolIndex<Searchable>>();
   readonly tools: readonly Tool[];
   #words: Promise<WordIndex> | undefined;
-  #vectors: Promise<Float32Array[]> | undefined;
+  /** Pens in one process may share a list, and the vectors of two models do not compare. */
+  readonly #vectors = new WeakMap<Embedder, Promise<Float32Array[]>>();
 
   /** The same list gives the same index, so all catalogues share that of the host tools. It must not change. */
   static of<Tool extends Searchable>(tools: readonly Tool[]): ToolIndex<Tool> {
@@ -46,11 +47,14 @@ export class ToolIndex<Tool extends Searchable> {
 
   /** After a failure, the next call tries again. */
   vectors(embedder: Embedder): Promise<Float32Array[]> {
-    this.#vectors ??= embedder.embed(this.tools.map(textToEmbed)).catch((error: unknown) => {
-      this.#vectors = undefined;
+    const known = this.#vectors.get(embedder);
+    if (known) return known;
+    const vectors = embedder.embed(this.tools.map(textToEmbed)).catch((error: unknown) => {
+      this.#vectors.delete(embedder);
       throw error;
     });
-    return this.#vectors;
+    this.#vectors.set(embedder, vectors);
+    return vectors;
   }
 }
 
