@@ -24,6 +24,8 @@ export interface ModelPage {
 
 /** A model that knows ordinary tool use, in the terms of the Messages API. Failures are `UpstreamError`s. */
 export interface Model {
+  /** Whether requests without code leave tool search to it, whatever `toolSearch.passThrough` says. */
+  hasToolSearch?: boolean;
   stream(request: MessagesRequest, call: ModelCall): AsyncIterable<StreamEvent>;
   countTokens(request: MessagesRequest, call: ModelCall): Promise<{ input_tokens: number }>;
   listModels(query: Record<string, string>, call: ModelCall): Promise<ModelPage>;

@@ -48,7 +48,7 @@ export async function openApi(engine: Engine, store: Store, server?: AppOptions[
     limits,
     logger,
     retentionMs,
-    passesSearchThrough: settings.toolSearch.passThrough,
+    passesSearchThrough: settings.toolSearch.passThrough || model.hasToolSearch === true,
     observer: controls.observer,
     closing: closing.signal,
   };

@@ -1,10 +1,13 @@
 // The managed tool search, through the unmodified SDK, on a model that knows nothing of it.
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { OUT_OF_TIME } from "../../orchestrator/core/time-box.ts";
+import { recordCassette, replayCassette } from "../../orchestrator/testing/index.ts";
 import { matchTools } from "../../orchestrator/tools/search/pattern.ts";
 import { chatRequestOf } from "../../orchestrator/upstreams/openai/request.ts";
 import { Upstream } from "../../orchestrator/upstreams/upstream.ts";
-import { sharedPen } from "../support/backends.ts";
+import { sharedPen, testPen } from "../support/backends.ts";
+import { tempFolder } from "../support/child.ts";
 import {
   Chat,
   CODE_TOOL,
@@ -275,6 +278,18 @@ test("a deferred toolset leaves the search to the upstream, and so does passThro
     await chat.say();
     expect(model.requests[0].tools).toEqual(chat.fields.tools);
   }
+});
+
+test("a cassette that was recorded with the upstream's search replays with no setting", async () => {
+  const file = join(tempFolder(), "cassette.json");
+  const ask = async ({ upstream, close }, options = {}) => {
+    const reply = await new Chat(clientOf(await testPen({ upstream, ...options })), { tools: [BM25, WEATHER] }).say();
+    await close();
+    return reply.content;
+  };
+  const { upstream } = await modelServer([[says("A.")]]);
+  await ask(await recordCassette(file, { upstream }), { toolSearch: { passThrough: true } });
+  expect(await ask(await replayCassette(file))).toMatchObject([{ text: "A." }]);
 });
 
 describe("with code", () => {

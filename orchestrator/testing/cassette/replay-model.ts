@@ -1,5 +1,6 @@
 import { eventsOfReply } from "../../../protocol/events.ts";
-import type { Reply } from "../../../protocol/messages.ts";
+import type { Reply, RequestTool } from "../../../protocol/messages.ts";
+import { isDeferred } from "../../turn/search/request.ts";
 import { type Model, standInFault, UpstreamError } from "../../upstreams/upstream.ts";
 import { nearestDiff } from "./compare.ts";
 import { type Outcome, wholeExchanges } from "./exchanges.ts";
@@ -59,6 +60,8 @@ export function replayingModel(
   }
 
   const model: Model = {
+    // The model sees a deferred tool only if the search was left to it, as the first release always did.
+    hasToolSearch: exchanges.some(({ settings }) => (settings?.tools as RequestTool[] | undefined)?.some(isDeferred)),
     async *stream(request, call) {
       const found = take(recordedRequest("messages", request, call));
       if (!found) return yield* (live as Model).stream(request, call);

@@ -29,7 +29,7 @@ export function fieldsOf(schema: object | undefined): string[] {
   for (const part of parts) {
     if (!isObject(part)) continue;
     if (typeof part.description === "string") texts.push(part.description);
-    for (const key of HOLD_SCHEMAS) if (part[key]) [part[key]].flat().every(add);
+    for (const key of HOLD_SCHEMAS) if (part[key]) (Array.isArray(part[key]) ? part[key] : [part[key]]).every(add);
     for (const key of HOLD_NAMED_SCHEMAS) {
       const named = part[key];
       if (!isObject(named)) continue;
