@@ -76,6 +76,6 @@ export const WORST_REQUESTS = {
       listOf(600, (tool) => withValue({ type: "object", ...fields(1000, () => ({ title: `${tool}`.padEnd(28) })) })),
       "1",
     ),
-  "One object with a million keys, to a host tool and back": () =>
-    running("print(len(await echo(value={f'k{n}': 0 for n in range(1_000_000)})))", "11888901"),
+  "One object with 200,000 keys, to a host tool and back": () =>
+    running("print(len(await echo(value={f'k{n}': 0 for n in range(200_000)})))", "2288901"),
 };

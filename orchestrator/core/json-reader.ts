@@ -6,10 +6,15 @@ export const STEP_BYTES = 128 * 1024;
 const [QUOTE, BACKSLASH, COMMA, COLON, LETTER_U, SPACE] = [0x22, 0x5c, 0x2c, 0x3a, 0x75, 0x20];
 const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
 
-export class TooDeepError extends Error {}
+/** V8 lists an object's keys in one go, so no work on a larger one could be cut into steps. The guest checks this too. */
+export const MAX_KEYS = 200_000;
+
+export class JsonLimitError extends Error {}
 
 export interface ReadOptions {
   maxDepth?: number;
+  /** For each object that is larger than a step. */
+  maxKeys?: number;
   /** Parses one piece. */
   parse?(text: string): unknown;
   /** Bytes in one step, for tests. */
@@ -25,12 +30,14 @@ interface Open {
   memberAt: number;
   /** Absent as long as it is small enough to be parsed with its parent. */
   value: unknown[] | Record<string, unknown> | undefined;
+  /** How many have been put in `value`, if that is an object. */
+  keys: number;
   /** The last member's value, if that was large and so has been read already. */
   large: { value: unknown; start: number; end: number } | undefined;
 }
 
 function openAt(start: number): Open {
-  return { start, unreadAt: start + 1, memberAt: start + 1, value: undefined, large: undefined };
+  return { start, unreadAt: start + 1, memberAt: start + 1, value: undefined, keys: 0, large: undefined };
 }
 
 /** Reads one JSON text, which must be valid UTF-8. */
@@ -45,7 +52,8 @@ export class JsonReader {
 
   constructor(bytes: Buffer, options: ReadOptions = {}) {
     this.#bytes = bytes;
-    this.#options = { maxDepth: Number.POSITIVE_INFINITY, parse: JSON.parse, stepBytes: STEP_BYTES, ...options };
+    const unlimited = { maxDepth: Number.POSITIVE_INFINITY, maxKeys: Number.POSITIVE_INFINITY };
+    this.#options = { ...unlimited, parse: JSON.parse, stepBytes: STEP_BYTES, ...options };
   }
 
   *steps(): Generator<void, unknown> {
@@ -81,7 +89,7 @@ export class JsonReader {
 
   #enter(at: number): void {
     const { maxDepth } = this.#options;
-    if (this.#parents.push(this.#open) > maxDepth) throw new TooDeepError(`nested more than ${maxDepth} deep`);
+    if (this.#parents.push(this.#open) > maxDepth) throw new JsonLimitError(`nested more than ${maxDepth} deep`);
     this.#open = openAt(at);
   }
 
@@ -145,6 +153,9 @@ export class JsonReader {
       for (const member of members) whole.push(member);
       return;
     }
+    const { maxKeys } = this.#options;
+    open.keys += members.length;
+    if (open.keys > maxKeys) throw new JsonLimitError(`too wide: one object has more than ${maxKeys} keys`);
     for (const [index, key] of Object.keys(piece).entries()) {
       // Assigning to `__proto__` would set the prototype.
       if (key === "__proto__")

@@ -3,7 +3,7 @@ import type { Context } from "hono";
 import { mayHaveLargeInteger, parseExactly } from "../../protocol/exact-json.ts";
 import { CallpenError, messageOf } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
-import { TooDeepError } from "../core/json-reader.ts";
+import { JsonLimitError, MAX_KEYS } from "../core/json-reader.ts";
 import { MAX_BODY_BYTES } from "../core/limits.ts";
 import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 
@@ -20,7 +20,7 @@ export async function readJson(request: Request): Promise<{ json: unknown; bodyB
     const reason = messageOf(error).toWellFormed();
     throw new CallpenError(
       "invalid_request",
-      `The request body is ${error instanceof TooDeepError ? `${reason}.` : `not JSON: ${reason}`}`,
+      `The request body is ${error instanceof JsonLimitError ? `${reason}.` : `not JSON: ${reason}`}`,
     );
   }
 }
@@ -38,7 +38,7 @@ async function parseBody(given: Buffer): Promise<unknown> {
     isInexact ||= mayHaveLargeInteger(text);
     return JSON.parse(text);
   };
-  const body = await parsePaced(bytes, { maxDepth: MAX_DEPTH, parse });
+  const body = await parsePaced(bytes, { maxDepth: MAX_DEPTH, maxKeys: MAX_KEYS, parse });
   // Large integers are kept exact only in the history, where the model must find its calls as it made them. Schemas
   // need ordinary numbers.
   if (isInexact && isObject(body) && Array.isArray(body.messages)) {

@@ -1,6 +1,7 @@
 // The link's messages as frames. A large one is read or written in steps, and the later ones wait behind it.
 import { type GuestCall, type GuestMessage, guestMessage } from "../../protocol/link.ts";
 import { describeIssues } from "../core/errors.ts";
+import { MAX_KEYS } from "../core/json-reader.ts";
 import { paced } from "../core/pace.ts";
 import { parsePaced, stringifyPaced } from "../core/paced-json.ts";
 
@@ -35,7 +36,8 @@ export function parseFrame(data: Buffer): GuestMessage {
 
 /** Also writes each call's `inputJson`, which the gate would otherwise write in one go. */
 export async function parseLargeFrame(data: Buffer): Promise<GuestMessage> {
-  const value = await parsePaced(data, { maxDepth: MAX_DEPTH }).catch(() => Promise.reject(new Error("not JSON")));
+  const limits = { maxDepth: MAX_DEPTH, maxKeys: MAX_KEYS };
+  const value = await parsePaced(data, limits).catch(() => Promise.reject(new Error("not JSON")));
   const message = await paced(() => checked(value));
   for (const call of message.type === "wave" ? (message.calls as GuestCall[]) : []) {
     // This fails only for an input so deep that the gate refuses it.

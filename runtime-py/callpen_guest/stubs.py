@@ -18,6 +18,8 @@ _MAX_EXACT_INTEGER = 2**53 - 1
 _SIXTEEN_DIGITS = re.compile(rb"\d{16}")
 # The host has a lower limit. This one keeps input within what the supervisor can parse on its way there.
 _MAX_DEPTH = 500
+# As in json-reader.ts. The host drops the link of a guest that sends more.
+_MAX_KEYS = 200_000
 # link.ts has the name of this call, and its limit.
 _LOOKUP = b'"callpen.lookup"'
 _MAX_QUERY_CHARS = 500
@@ -131,7 +133,18 @@ def encode_input(alias: str, positional: tuple[Any, ...], keywords: dict[str, An
         raise TypeError(f"The input of {alias}() is not JSON: {error}") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"The input of {alias}() is not JSON: {error}") from None
+    if data.count(b":") > _MAX_KEYS and any(isinstance(each, dict) and len(each) > _MAX_KEYS for each in _parts(value)):
+        raise ValueError(f"The input of {alias}() has a dict with more than {_MAX_KEYS} keys; pass a list of pairs")
     return data
+
+
+def _parts(value: object) -> list[Any]:
+    """It, and every list and dict inside it."""
+    parts: list[Any] = [value]
+    for part in parts:
+        members = part.values() if isinstance(part, dict) else part
+        parts += [member for member in members if isinstance(member, (dict, list, tuple))]
+    return parts
 
 
 def _check_exact(digits: str) -> None:

@@ -106,6 +106,11 @@ test.for([
   ["no body", undefined, "not JSON"],
   ["bytes that are not UTF-8", Buffer.from([0x22, 0xff, 0x22]), "not JSON"],
   ["a list", "[]", "expected object"],
+  [
+    "an object that is too wide",
+    `{${Array.from({ length: 200_001 }, (_, n) => `"k${n}":0`)}}`,
+    "more than 200000 keys",
+  ],
   ["absurd nesting", "[".repeat(5_000_000), "nested more than 200"],
 ])("%s is a 400", async ([_name, body, message]) => {
   const response = await (await pen()).fetch("http://pen/v1/messages", { method: "POST", body });

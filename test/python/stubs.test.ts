@@ -46,6 +46,11 @@ test("a key named __proto__ is a key like any other", async () => {
   expect((await run(`print(await echo({"__proto__": {"a": 1}}))`)).stdout).toBe('{"__proto__":{"a":1}}\n');
 });
 
+test("a dict with too many keys raises, wherever it stands", async () => {
+  const { stderr } = await run("await echo(value=[dict.fromkeys(map(str, range(200_001)), 0)])");
+  expect(stderr).toContain("ValueError: The input of echo() has a dict with more than 200000 keys");
+});
+
 test.each([200, 5000])("input nested %i deep raises, even under a high recursion limit", async (depth) => {
   const result = await run(py`
     import sys

@@ -3,6 +3,7 @@ import mime from "mime";
 import { parseExactly } from "../../../protocol/exact-json.ts";
 import type { Block } from "../../../protocol/messages.ts";
 import { isObject } from "../../core/json.ts";
+import { MAX_KEYS } from "../../core/json-reader.ts";
 import { parsePaced } from "../../core/paced-json.ts";
 import { isCodeCallId } from "../../turn/blocks.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
@@ -52,10 +53,12 @@ export function resultOf(callId: string, blocks: Block[]): Block {
 }
 
 async function inputOf(text: string | null | undefined, field: string): Promise<unknown> {
-  const options = { maxDepth: MAX_DEPTH, parse: parseExactly };
+  const options = { maxDepth: MAX_DEPTH, maxKeys: MAX_KEYS, parse: parseExactly };
   const input = await parsePaced(Buffer.from(text || "{}"), options).catch(() => undefined);
   if (isObject(input)) return input;
-  throw invalidRequest(`${field}: must be a JSON object, nested at most ${MAX_DEPTH} deep.`);
+  throw invalidRequest(
+    `${field}: must be a JSON object, nested at most ${MAX_DEPTH} deep, with at most ${MAX_KEYS} keys in one.`,
+  );
 }
 
 /** From a data URL, or from bare base64. */
