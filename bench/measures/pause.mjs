@@ -12,7 +12,7 @@ const TARGETS = [atMost(4), { text: "adds 10 ms", share: ({ median, itsMedian })
 export async function measure(context) {
   const { backend, count } = context;
   // Chat has code only with `code`. Each conversation on OpenAI's doors leaves an idle sandbox, which must make way.
-  const { url } = await openGateway(context, pausingScript(26), { code: true, limits: { sandboxes: 4 } });
+  const { url } = await openGateway(context, pausingScript(26), { code: true, limits: { sandboxes: 5 } });
   const echoUrl = await startHonoEcho(context);
   const timesThrough = async (door) => (await playThrough(url, door)).slice(1, -1);
   let container;
@@ -30,10 +30,12 @@ export async function measure(context) {
       for (const { body } of exchanges) times.push((await post(echoUrl, body)).ms);
       return times;
     },
+    // A conversation on OpenAI's doors always has a new sandbox, so its baseline must too.
+    messages: async () => (await (await new Conversation(url).start()).finish()).slice(0, -1).map(({ ms }) => ms),
     responses: () => timesThrough(RESPONSES),
     chat: () => timesThrough(CHAT),
   });
-  const besideMessages = { backend, beside: "Messages", others: found.times, targets: [atMost(1.3)] };
+  const besideMessages = { backend, beside: "Messages", others: found.messages, targets: [atMost(1.3)] };
   return [
     timesRow({ title: "Pause and resume over HTTP", backend, ...found, beside: "Hono", targets: TARGETS }),
     timesRow({ title: "A pause through Responses", times: found.responses, ...besideMessages }),
