@@ -73,6 +73,7 @@ test("closing waits for a sandbox that is starting, and stops it", async () => {
   const slow = deferred();
   backend.start = (id) => start(id).then(() => slow.promise);
   const waiting = expect(pool.acquire()).rejects.toMatchObject({ code: "closed" });
+  await expect.poll(() => alive.size).toBe(1);
   const closed = pool.close();
   await waiting;
   expect(alive.size).toBe(1);
