@@ -4,7 +4,7 @@ import builtins
 import json
 import operator
 import re
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Iterator
 from typing import Any
 
 from .loops import block_on
@@ -133,18 +133,22 @@ def encode_input(alias: str, positional: tuple[Any, ...], keywords: dict[str, An
         raise TypeError(f"The input of {alias}() is not JSON: {error}") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"The input of {alias}() is not JSON: {error}") from None
-    if data.count(b":") > _MAX_KEYS and any(isinstance(each, dict) and len(each) > _MAX_KEYS for each in _parts(value)):
+    if data.count(b":") > _MAX_KEYS and _is_too_wide(value):
         raise ValueError(f"The input of {alias}() has a dict with more than {_MAX_KEYS} keys; pass a list of pairs")
     return data
 
 
-def _parts(value: object) -> list[Any]:
-    """It, and every list and dict inside it."""
-    parts: list[Any] = [value]
-    for part in parts:
-        members = part.values() if isinstance(part, dict) else part
-        parts += [member for member in members if isinstance(member, (dict, list, tuple))]
-    return parts
+def _levels(value: object) -> Iterator[list[Any]]:
+    """The lists and dicts at each depth, from `value` itself down."""
+    level: list[Any] = [value]
+    while level:
+        yield level
+        members = (member for each in level for member in (each.values() if isinstance(each, dict) else each))
+        level = [member for member in members if isinstance(member, (dict, list, tuple))]
+
+
+def _is_too_wide(value: object) -> bool:
+    return any(isinstance(each, dict) and len(each) > _MAX_KEYS for level in _levels(value) for each in level)
 
 
 def _check_exact(digits: str) -> None:
@@ -153,10 +157,5 @@ def _check_exact(digits: str) -> None:
 
 
 def _check_depth(value: object) -> None:
-    level: list[Any] = [value]
-    for _ in range(_MAX_DEPTH):
-        members = (member for each in level for member in (each.values() if isinstance(each, dict) else each))
-        level = [member for member in members if isinstance(member, (dict, list, tuple))]
-        if not level:
-            return
-    raise ValueError("it is nested too deep")
+    if any(depth >= _MAX_DEPTH for depth, _ in enumerate(_levels(value))):
+        raise ValueError("it is nested too deep")
