@@ -1,5 +1,5 @@
 // Fills a run history by SQL, since a million real runs would take hours.
-import { keyOfUser } from "../../dist/orchestrator/store/history/rows.js";
+import { keyOfUser } from "../../dist/orchestrator/core/identity.js";
 
 const DAY_MS = 86_400_000;
 export const DAYS = 30;

@@ -7,6 +7,7 @@ import { quotasSchema } from "../core/quotas.ts";
 import { styleSchema } from "../core/style.ts";
 import { policySchema } from "../gate/policy.ts";
 import { configuredKeys } from "../gateway/access.ts";
+import { fileLinksSection, publicUrl } from "../gateway/links/settings.ts";
 import { oidcSection } from "../gateway/oidc/settings.ts";
 import { serverEntries } from "../mcp/settings.ts";
 import { sandboxSection } from "../sandbox/options.ts";
@@ -48,10 +49,8 @@ export function configSchema(folder: string) {
     version: z.unknown().optional(),
     port: port.optional(),
     host: z.string().min(1).optional(),
-    publicUrl: z
-      .url({ protocol: /^https?$/ })
-      .regex(/^[^\s?#@()<>]+$/, "must have no query, fragment, user, spaces or brackets")
-      .optional(),
+    publicUrl: publicUrl.optional(),
+    fileLinks: section(fileLinksSection),
     tls: z.strictObject({ cert: path, key: path }).optional(),
     keys: configuredKeys.optional(),
     oidc: oidcSection.optional(),

@@ -53,7 +53,7 @@ export async function serve(flags: ServeFlags): Promise<number> {
       webhook,
       audit: config.audit,
       history: config.history,
-      publicUrl: config.publicUrl,
+      links: config,
     });
     modelAndTools.onChange?.(server.setTools);
     await serveUntilStopped(server, async (handle) => {

@@ -22,6 +22,7 @@ const READERS: Record<keyof Config, Use[]> &
   port: GATEWAY,
   host: GATEWAY,
   publicUrl: GATEWAY,
+  fileLinks: GATEWAY,
   tls: GATEWAY,
   keys: GATEWAY,
   oidc: GATEWAY,

@@ -1,4 +1,5 @@
 // On whose behalf something is done. Pure.
+import { createHash } from "node:crypto";
 import { z } from "zod";
 
 /** The Messages API's limit for `metadata.user_id`. Each of a run's records repeats the name. */
@@ -37,4 +38,9 @@ export const userName = z
  */
 export function ownerOf({ user, userSource }: Identity): string {
   return userSource === "oidc" ? JSON.stringify(user) : "";
+}
+
+/** Stands for a user in rows and indexes, since a name may be longer than PostgreSQL can index. It must not change. */
+export function keyOfUser(user: string): string {
+  return createHash("sha256").update(JSON.stringify(user)).digest("base64url").slice(0, 16);
 }

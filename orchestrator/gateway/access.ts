@@ -5,7 +5,7 @@ import { DEFAULT_TENANT, tenantName } from "../core/quotas.ts";
 import { isoTime } from "../core/times.ts";
 import { type ApiKey, hasExpired, hashOfKey, type Keys } from "../store/keys.ts";
 import type { Env, Role } from "./env.ts";
-import { refuse } from "./errors.ts";
+import { Refusal, refuse } from "./errors.ts";
 import { keyOf } from "./identity.ts";
 import type { SingleSignOn } from "./oidc/single-sign-on.ts";
 
@@ -73,31 +73,32 @@ export class Access {
     };
   }
 
-  /** The two kinds of key open different routes, so that an application cannot approve its own calls. */
   require(role: Role): MiddlewareHandler<Env> {
     return async (c, next) => {
-      if (role === "tenant" && !(await this.needsKeys())) {
-        c.set("tenant", DEFAULT_TENANT);
-        return next();
-      }
-      const secret = keyOf(c);
-      const make = `\`callpen keys create ${role === "admin" ? "--admin" : "--tenant NAME"}\` makes one.`;
-      if (!secret) return refuse(c, 401, `A key is needed, in x-api-key or as a Bearer token. ${make}`);
-      const hash = hashOfKey(secret);
-      if (this.sso?.recognises(secret) && !this.#configured.has(hash)) {
-        await this.sso.admit(c, secret, role);
-        return next();
-      }
-      const key = this.#configured.get(hash) ?? (await this.#keys.byHash(hash));
-      if (!key) return refuse(c, 401, `This key is not known here.${this.sso ? " A token must be a signed JWT." : ""}`);
-      c.set("key", key);
-      if (key.revoked) return refuse(c, 401, "This key has been revoked.");
-      if (hasExpired(key))
-        return refuse(c, 401, `This key expired at ${new Date(key.expiresAt as number).toISOString()}. ${make}`);
-      if (key.admin !== (role === "admin"))
-        return refuse(c, 403, `This route needs ${role === "admin" ? "an admin" : "a tenant's"} key. ${make}`);
-      if (key.tenant) c.set("tenant", key.tenant);
+      if (role === "tenant" && !(await this.needsKeys())) c.set("tenant", DEFAULT_TENANT);
+      else await this.admit(c, role);
       return next();
     };
+  }
+
+  /**
+   * Notes on the request who is calling, or throws a `Refusal`. The two kinds of key open different routes, so that an
+   * application cannot approve its own calls.
+   */
+  async admit(c: Context<Env>, role: Role): Promise<void> {
+    const secret = keyOf(c);
+    const make = `\`callpen keys create ${role === "admin" ? "--admin" : "--tenant NAME"}\` makes one.`;
+    if (!secret) throw new Refusal(401, `A key is needed, in x-api-key or as a Bearer token. ${make}`);
+    const hash = hashOfKey(secret);
+    if (this.sso?.recognises(secret) && !this.#configured.has(hash)) return this.sso.admit(c, secret, role);
+    const key = this.#configured.get(hash) ?? (await this.#keys.byHash(hash));
+    if (!key) throw new Refusal(401, `This key is not known here.${this.sso ? " A token must be a signed JWT." : ""}`);
+    c.set("key", key);
+    if (key.revoked) throw new Refusal(401, "This key has been revoked.");
+    if (hasExpired(key))
+      throw new Refusal(401, `This key expired at ${new Date(key.expiresAt as number).toISOString()}. ${make}`);
+    if (key.admin !== (role === "admin"))
+      throw new Refusal(403, `This route needs ${role === "admin" ? "an admin" : "a tenant's"} key. ${make}`);
+    if (key.tenant) c.set("tenant", key.tenant);
   }
 }

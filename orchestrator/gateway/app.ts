@@ -9,11 +9,11 @@ import type { Model } from "../upstreams/upstream.ts";
 import type { Access } from "./access.ts";
 import { containersRoutes } from "./containers/routes.ts";
 import { Door, type DoorServices } from "./door.ts";
-import { download } from "./download.ts";
 import type { Env } from "./env.ts";
 import { errorResponse, failure, failureOf, idHeaders, refuse } from "./errors.ts";
 import { filesRoutes } from "./files.ts";
 import { claimUser, whoOf } from "./identity.ts";
+import { download } from "./links/download.ts";
 import { type McpServices, mcpRoutes } from "./mcp/routes.ts";
 import { messagesRoutes } from "./messages/routes.ts";
 import { modelsRoutes } from "./models.ts";
@@ -23,13 +23,13 @@ import { skillsRoutes } from "./skills/routes.ts";
 /** What needs a tenant's key, and counts against its quota of requests. */
 const TENANT_PATHS = ["/v1/*", "/mcp"];
 
-export interface AppOptions extends Omit<DoorServices, "publicUrl">, McpServices {
+export interface AppOptions extends Omit<DoorServices, "links">, McpServices {
   model: Model;
   skills: Skills;
   accounts: Accounts;
   observer: Observer | undefined;
   /** Under `serve`. In process the SDK calls with its default URL and any key, so nothing is checked. */
-  server: { access: Access; routes: Hono<Env>; publicUrl: string | undefined } | undefined;
+  server: { access: Access; routes: Hono<Env>; links: DoorServices["links"] } | undefined;
   /** Rejects with the reason if requests cannot be served. */
   checkReady(): Promise<void>;
 }
@@ -39,7 +39,7 @@ export type Handler = (request: Request) => Promise<Response>;
 export function createApp(options: AppOptions): Handler {
   const { model, files, limits, logger, accounts, observer, server, closing, checkReady } = options;
   const app = new Hono<Env>();
-  const door = new Door({ ...options, publicUrl: server?.publicUrl });
+  const door = new Door({ ...options, links: server?.links ?? {} });
 
   app.use(async (c, next) => {
     const requestId = newId("req");
@@ -75,7 +75,7 @@ export function createApp(options: AppOptions): Handler {
 
   app.route("/v1/messages", messagesRoutes(door));
   app.post("/v1/chat/completions", async (c) => (await import("./chat/door.ts")).completeChat(c, door));
-  app.get("/download", (c) => download(c, door.services));
+  app.get("/download", (c) => download(c, door.services, server?.access));
   app.route("/v1/responses", responsesRoutes(door));
   app.route("/v1/containers", containersRoutes(door.services));
   app.route("/v1/models", modelsRoutes(model, logger));

@@ -14,6 +14,7 @@ import type { Turns } from "../turn/turns.ts";
 import type { Env } from "./env.ts";
 import { failureOf } from "./errors.ts";
 import { forwardableHeaders, whoOf } from "./identity.ts";
+import type { LinkConfig } from "./links/settings.ts";
 import { eventStream, type SseFormat } from "./sse.ts";
 
 const FORWARDED_HEADERS = ["anthropic-version", "anthropic-beta"];
@@ -25,8 +26,7 @@ export interface DoorServices {
   conversations: Conversations;
   limits: Limits;
   logger: Logger;
-  /** Where browsers reach the gateway, if that is not where its clients do. */
-  publicUrl: string | undefined;
+  links: LinkConfig;
   /** Aborts when the pen closes. */
   closing: AbortSignal;
 }

@@ -3,7 +3,7 @@ import type { Kysely, Selectable } from "kysely";
 import mime from "mime";
 import type { Chunks } from "../core/async.ts";
 import { CallpenError } from "../core/errors.ts";
-import { type Identity, ownerOf } from "../core/identity.ts";
+import { type Identity, keyOfUser, ownerOf } from "../core/identity.ts";
 import { newId } from "../core/ids.ts";
 import type { Blobs, StoredBlob } from "./blobs.ts";
 import { DatabaseDownError } from "./database.ts";
@@ -33,6 +33,13 @@ export interface NewFile {
   mimeType?: string | undefined;
   downloadable: boolean;
   lastsMs: number;
+}
+
+export interface FileLink {
+  file: StoredFile;
+  tenant: string;
+  /** The `keyOfUser` of the user to whom it was given, if the request named one. */
+  userKey: string | undefined;
 }
 
 type Cursor = Pick<StoredFile, "id" | "createdAt">;
@@ -106,19 +113,21 @@ export class Files {
     return requirePresent(await this.known(who, id), id);
   }
 
-  /** Returns a token that opens this one file. Only its hash is stored. */
-  async share(tenant: string, { id }: StoredFile, lastsMs: number): Promise<string> {
+  /** Returns a token for a link to this one file. Only its hash is stored. */
+  async share({ tenant, user }: Identity, { id }: StoredFile, lastsMs: number): Promise<string> {
     const token = `link_${randomBytes(32).toString("base64url")}`;
-    const row = { hash: hashOfKey(token), tenant, file_id: id, expires_at: Date.now() + lastsMs };
+    const user_key = user === undefined ? null : keyOfUser(user);
+    const row = { hash: hashOfKey(token), tenant, user_key, file_id: id, expires_at: Date.now() + lastsMs };
     await this.#db.insertInto("file_links").values(row).execute();
     return token;
   }
 
-  async shared(token: string): Promise<StoredFile | undefined> {
+  async shared(token: string): Promise<FileLink | undefined> {
     const links = this.#db.selectFrom("file_links").selectAll().where("expires_at", ">", Date.now());
     const link = await links.where("hash", "=", hashOfKey(token)).executeTakeFirst();
-    const file = link && (await this.#find({ tenant: link.tenant, id: link.file_id }));
-    return file?.state === "present" ? file : undefined;
+    if (!link) return undefined;
+    const file = await this.#find({ tenant: link.tenant, id: link.file_id });
+    return file?.state === "present" ? { file, tenant: link.tenant, userKey: link.user_key ?? undefined } : undefined;
   }
 
   async open({ id, blobId }: StoredFile): Promise<Chunks> {

@@ -226,6 +226,10 @@ const MIGRATIONS: Migration[] = [
     await addApprovalScopesAndCancels(db);
     for (const statement of PRUNABLE[dialect]) await sql.raw(statement).execute(db);
   },
+
+  async function usersOfFileLinks(db) {
+    await db.schema.alterTable("file_links").addColumn("user_key", "text").execute();
+  },
 ];
 
 async function addSessionsAndOwners(db: Database): Promise<void> {

@@ -65,6 +65,7 @@ export interface Tables {
     /** The SHA-256 of the link's token. */
     hash: string;
     tenant: string;
+    user_key: string | null;
     file_id: string;
     expires_at: number;
   };

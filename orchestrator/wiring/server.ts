@@ -10,6 +10,7 @@ import type { PolicyRules } from "../gate/policy.ts";
 import type { Access } from "../gateway/access.ts";
 import { adminRoutes } from "../gateway/admin.ts";
 import type { Handler } from "../gateway/app.ts";
+import type { LinkConfig } from "../gateway/links/settings.ts";
 import { notifyBy, type Webhook } from "../gateway/webhook.ts";
 import { auditTo } from "../observe/audit.ts";
 import { allOf } from "../observe/events.ts";
@@ -29,7 +30,7 @@ export interface ServerOptions extends Pick<EngineOptions, "accounts" | "blobs" 
   onDisk: boolean;
   /** Whether the data folder has just turned out to be a copy. */
   isCopy?: boolean | undefined;
-  publicUrl?: string | undefined;
+  links?: LinkConfig | undefined;
   webhook?: Webhook | undefined;
   audit?: { content: boolean } | undefined;
   history?: { content: boolean } | undefined;
@@ -71,7 +72,7 @@ export async function openServer(settings: PenSettings, options: ServerOptions):
   const { pool } = engine;
   const routes = adminRoutes({ access, history, usage, store, metrics });
   const checkTokens = (tenant: string): Promise<void> => usage.checkQuota(tenant);
-  const api = await openApi(engine, store, { access, routes, checkTokens, publicUrl: options.publicUrl });
+  const api = await openApi(engine, store, { access, routes, checkTokens, links: options.links ?? {} });
   history.startSweeps();
   const stopSweeps = startSweeps({ store, pool, registry: api.registry, limits, logger });
 

@@ -4,25 +4,17 @@ import { expect, test } from "vitest";
 import { withoutDisplay } from "../../orchestrator/gateway/chat/display.ts";
 import { scriptedUpstream } from "../../orchestrator/testing/index.ts";
 import { approvalsAt, sharedGateway } from "../doors/gateways.ts";
-import { skipAhead } from "../store/databases.ts";
 import { testPen } from "../support/backends.ts";
-import { recordLogs } from "../support/logs.ts";
 import { tool } from "../support/tools.ts";
 import { clientAt, obedientModel, Talk } from "./talk.ts";
 
-const PUBLIC_URL = "https://callpen.example/prefix";
-const DAY = 86_400_000;
-
 const model = obedientModel();
-const { logger, lines } = recordLogs();
 const gateway = sharedGateway(() => ({
   upstream: model.upstream,
   code: true,
   tools: [tool("pay", () => "paid")],
   policy: [{ tool: "pay", action: "ask" }],
   limits: { approvalPauseMs: 1 },
-  publicUrl: PUBLIC_URL,
-  logger,
 }));
 
 async function talk(fields = {}) {
@@ -88,32 +80,6 @@ test.for([
   ['```html\n<details type="reasoning">a</details>\n```', '```html\n<details type="reasoning">a</details>\n```'],
 ])("reasoning is taken out of %j, and a tag in code is not", ([sent, words]) => {
   expect(withoutDisplay(sent)).toBe(words);
-});
-
-test("a link opens one file without a key until it expires, and reaches neither the log nor the model", async () => {
-  const { url, chat } = await talk();
-  const write = "run x = 1\nfor name in ['a](b).png', 'page.svg']: open('outputs/' + name, 'w').write(name)";
-  const text = await chat.say(write);
-  const [image, page] = text.match(/https:\S+(?=\))/g);
-  expect(text).toBe(`[files handed to the user: 2]\n\n![a\\]\\(b\\).png](${image})\n\n[page.svg](${page})`);
-  const open = (link) => fetch(link.replace(PUBLIC_URL, url));
-  const [shown, saved] = [await open(image), await open(page)];
-  expect([await shown.text(), await saved.text()]).toEqual(["a](b).png", "page.svg"]);
-  expect([shown, saved].map(({ headers }) => headers.get("content-disposition").split(";")[0])).toEqual([
-    "inline",
-    "attachment",
-  ]);
-  expect(saved.headers.get("content-security-policy")).toBe("sandbox");
-  expect((await open(image.slice(0, -1))).status).toBe(404);
-
-  expect(await chat.say("run print(x)")).toBe("1");
-  await chat.fork(2, { user: "stranger" }).say(`Give this a title: ${text}`);
-  const token = new URL(image).searchParams.get("token");
-  expect(lines.some(({ path }) => path === "/download")).toBe(true);
-  expect(JSON.stringify([lines, model.requests])).not.toContain(token);
-
-  skipAhead(8 * DAY);
-  expect((await open(image)).status).toBe(404);
 });
 
 test("a JSON answer has no earlier words, fence or link, and is known again", async () => {

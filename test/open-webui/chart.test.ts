@@ -1,11 +1,12 @@
 // Open WebUI from PyPI in real Chromium, set up as docs/chat.md says.
 import { expect, inject, onTestFinished, test } from "vitest";
 import { scriptedUpstream } from "../../orchestrator/testing/index.ts";
+import { freePort } from "../../scripts/support/free-port.mjs";
 import { approvalsAt } from "../doors/gateways.ts";
 import { newContext, useBrowser } from "../inspector/browser.ts";
 import { served } from "../support/served.ts";
 import { tool } from "../support/tools.ts";
-import { startOpenWebUi } from "./open-webui.ts";
+import { signIn, signOut, startOpenWebUi } from "./open-webui.ts";
 
 const CHART = `import matplotlib.pyplot as plt
 sales = json.loads(await get_sales())
@@ -24,7 +25,7 @@ const STEPS = [
 
 useBrowser();
 
-test("a question leads to an approved host call and a chart, and the next question has the variables", async () => {
+test("a question leads to an approved host call and a chart that only the asker can open, and the variables last", async () => {
   const asked = [];
   const upstream = scriptedUpstream(
     STEPS.map((step) => (turn) => {
@@ -34,15 +35,17 @@ test("a question leads to an approved host call and a chart, and the next questi
     }),
   );
   let calls = 0;
+  const webUi = `http://127.0.0.1:${await freePort()}`;
   const { url, keyFor } = await served({
     upstream,
     code: true,
     tools: [tool("get_sales", () => ++calls && { North: 12, South: 30, West: 21 })],
     policy: [{ tool: "get_sales", action: "ask" }],
+    fileLinks: { acme: { userUrl: `${webUi}/api/v1/auths/` } },
     sandbox: { ...inject("dataBackends")[0].sandbox, warm: 0 },
   });
   const approvals = approvalsAt(url, (await keyFor(undefined, true)).secret);
-  const webUi = await startOpenWebUi({
+  await startOpenWebUi(webUi, {
     OPENAI_API_BASE_URL: `${url}/v1`,
     OPENAI_API_KEY: (await keyFor("acme")).secret,
     ENABLE_FORWARD_USER_INFO_HEADERS: "true",
@@ -57,7 +60,7 @@ test("a question leads to an approved host call and a chart, and the next questi
     await page.locator("#chat-input").fill(question);
     await page.locator("#send-message-button").click();
   }
-  await page.goto(webUi);
+  await signIn(page, webUi, "asker");
   await page.getByRole("button", { name: "Okay, Let's Go!" }).click();
 
   await ask("Chart the sales by region.");
@@ -79,4 +82,17 @@ test("a question leads to an approved host call and a chart, and the next questi
     .first()
     .click();
   await page.getByText("await get_sales()").first().waitFor();
+
+  const link = await chart.getAttribute("src");
+  const other = await (await newContext()).newPage();
+  const status = async () => (await other.goto(link)).status();
+  expect(await status()).toBe(401);
+  await signIn(other, webUi, "colleague");
+  expect(await status()).toBe(403);
+  await signOut(other, webUi);
+  // The asker's second device.
+  await signIn(other, webUi, "asker");
+  expect(await status()).toBe(200);
+  await signOut(other, webUi);
+  expect(await status()).toBe(401);
 });

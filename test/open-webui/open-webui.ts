@@ -1,10 +1,8 @@
-// Open WebUI on loopback, with no login. `.ci/full open_webui` installs it, and names it in CALLPEN_TEST_OPEN_WEBUI.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { expect, onTestFinished } from "vitest";
-import { freePort } from "../../scripts/support/free-port.mjs";
-import { bareEnvironment } from "../../scripts/support/serve.mjs";
+// Open WebUI on loopback, with two accounts.
+import type { Page } from "playwright-core";
+import { expect } from "vitest";
 import { tempFolder } from "../support/child.ts";
+import { startProgram } from "./programs.ts";
 
 const OFFLINE = {
   OFFLINE_MODE: "true",
@@ -14,24 +12,37 @@ const OFFLINE = {
   BYPASS_EMBEDDING_AND_RETRIEVAL: "true",
 };
 
-export async function startOpenWebUi(settings: Record<string, string>): Promise<string> {
-  const program =
-    process.env.CALLPEN_TEST_OPEN_WEBUI ?? expect.fail("Set CALLPEN_TEST_OPEN_WEBUI to the program open-webui.");
-  const [cwd, port] = [tempFolder(), await freePort()];
-  const env = { ...bareEnvironment(), ...OFFLINE, WEBUI_AUTH: "false", DATA_DIR: cwd, ...settings };
-  const child = spawn(program, ["serve", "--host", "127.0.0.1", "--port", `${port}`], { cwd, env });
-  const closed = once(child, "close");
-  let log = "";
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (log = (log + text).slice(-8000)));
-  onTestFinished(async ({ task }) => {
-    child.kill("SIGKILL");
-    await closed;
-    if (task.result?.state === "fail") console.error(log);
-  });
+const accountOf = (name: string) => ({ name, email: `${name}@example.com`, password: "dummy-Passw0rd!" });
 
-  const url = `http://127.0.0.1:${port}`;
-  const hasSettled = async () => child.exitCode !== null || (await fetch(`${url}/health`)).ok;
-  await expect.poll(hasSettled, { timeout: 600_000, interval: 1000 }).toBe(true);
-  expect(child.exitCode).toBeNull();
-  return url;
+export async function startOpenWebUi(url: string, settings: Record<string, string>): Promise<void> {
+  const args = ["serve", "--host", "127.0.0.1", "--port", new URL(url).port];
+  await startProgram("open-webui", args, `${url}/health`, { ...OFFLINE, DATA_DIR: tempFolder(), ...settings });
+
+  async function post(route: string, body: object, headers = {}) {
+    const request = { method: "POST", headers: { "content-type": "application/json", ...headers } };
+    const response = await fetch(`${url}/api/v1/auths/${route}`, { ...request, body: JSON.stringify(body) });
+    expect(response.status).toBe(200);
+    return response.json();
+  }
+  // The first account is the admin's.
+  const { token } = await post("signup", accountOf("asker"));
+  await post("add", { ...accountOf("colleague"), role: "user" }, { authorization: `Bearer ${token}` });
+}
+
+export async function signIn(page: Page, url: string, name: "asker" | "colleague"): Promise<void> {
+  const { email, password } = accountOf(name);
+  await page.goto(url);
+  await page.locator("input[type=email]").fill(email);
+  await page.locator("input[type=password]").fill(password);
+  await page.getByRole("button", { name: "Sign in", exact: true }).click();
+  await page.locator("#chat-input").waitFor();
+}
+
+/** As its menu does. */
+export async function signOut(page: Page, url: string): Promise<void> {
+  await page.goto(`${url}/health`);
+  await page.evaluate(async () => {
+    await fetch("/api/v1/auths/signout", { method: "POST" });
+    localStorage.removeItem("token");
+  });
 }

@@ -25,6 +25,7 @@ export async function served({
   port = 0,
   atEnd = onTestFinished,
   publicUrl,
+  fileLinks,
   webhook,
   ...options
 } = {}) {
@@ -41,7 +42,7 @@ export async function served({
     access: new Access(stored.store.keys, keys, undefined, sso),
     audit,
     history,
-    publicUrl,
+    links: { publicUrl, fileLinks },
     webhook,
   });
   const { url, close: stopListening } = await listen(server.handle, port);

@@ -10,13 +10,17 @@ export type Claims = Record<string, unknown>;
 const SCOPE_CLAIMS = ["scope", "scp"];
 
 export function userIn(claims: Claims, { user: { claim } }: OidcSettings): string {
-  const value = claimAt(claims, claim);
-  const { data: user } = userName.safeParse(Number.isSafeInteger(value) ? String(value) : value);
+  const user = nameAt(claims, claim);
   if (!user) throw new Refusal(401, `The claim \`${claim}\` is missing, or holds no user's name (oidc.user).`);
   // Many issuers let people type in any address.
   if (claim === "email" && String(claims.email_verified) === "false")
     throw new Refusal(401, "The issuer has not verified this user's email address (oidc.user).");
   return user;
+}
+
+export function nameAt(claims: unknown, path: string): string | undefined {
+  const value = claimAt(claims, path);
+  return userName.safeParse(Number.isSafeInteger(value) ? String(value) : value).data;
 }
 
 export function tenantIn(claims: Claims, { tenant: rule }: OidcSettings): string {

@@ -1,6 +1,7 @@
 // What each event adds to a run's record: its facts, which are always stored, and its texts, which are content. Pure.
 import type { Job, JobKind } from "../../../protocol/link.ts";
-import { keyOfUser, OF_THE_RUN, type TextName } from "../../store/history/rows.ts";
+import { keyOfUser } from "../../core/identity.ts";
+import { OF_THE_RUN, type TextName } from "../../store/history/rows.ts";
 import type { Change, RunEnd, RunStart } from "../../store/history/writer.ts";
 import { type InRun, type PenEvent, RUN_KINDS } from "../events.ts";
 

@@ -1,5 +1,4 @@
 // What the history's writer and reader agree on.
-import { createHash } from "node:crypto";
 import { sql } from "kysely";
 import type { Tables } from "../tables.ts";
 
@@ -19,8 +18,3 @@ export const IS_OPEN = sql<boolean>`(status is null and (asked_by is null or dec
 
 /** `asked` is the whole input that a person was shown, and `input` only the start of any call's. */
 export type TextName = "code" | "stdout" | "stderr" | "input" | "asked" | "result" | "error";
-
-/** Stands for a user in the indexes, since a name may be longer than PostgreSQL can index. */
-export function keyOfUser(user: string): string {
-  return createHash("sha256").update(JSON.stringify(user)).digest("base64url").slice(0, 16);
-}

@@ -1,9 +1,9 @@
 // Finds runs. Every index of the history holds all the columns that can be filtered by, in the order of the pages. So
 // whichever one the database picks, the worst query is one pass over an index, and it reads only the rows that it returns.
 import { sql } from "kysely";
+import { keyOfUser } from "../../core/identity.ts";
 import type { Connection } from "../database.ts";
 import { isAmong } from "../upsert.ts";
-import { keyOfUser } from "./rows.ts";
 import { type RunSummary, summaryOf } from "./views.ts";
 
 /** Where a run stands among the others. */

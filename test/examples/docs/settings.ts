@@ -19,6 +19,7 @@ const loadsAs = (expected: object) => async (text: string) => {
 };
 
 export const SETTINGS: Checks = {
+  "docs/chat.md#links-to-files yaml": loadsAs({ fileLinks: { "*": {}, demo: { anyone: true } } }),
   "docs/chat.md#set-up-open-webui yaml": loadsAs({ models: { analyst: { code: true }, titles: {} } }),
   "docs/cli.md#settings yaml": loadsAs({ sandbox: { runtime: "runsc" }, limits: { computeMs: 30_000 } }),
   "docs/controls.md#controls yaml": loadsAs({ policy: [{ action: "deny" }, { action: "ask" }] }),

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Anthropic, { toFile } from "@anthropic-ai/sdk";
 import Database from "libsql";
+import OpenAI from "openai";
 
 const CLI = join(import.meta.dirname, "../../../dist/orchestrator/cli/main.js");
 const CODE = "answer = await lookup()\nopen('kept', 'w').write(answer)\nopen('outputs/made.txt', 'w').write('made é')";
@@ -21,7 +22,7 @@ const cwd = mkdtempSync(join(tmpdir(), "callpen-format-"));
 writeFileSync(join(cwd, "script.json"), JSON.stringify([{ code: CODE }, "Saved."]));
 const callpen = (command) => execFileSync(process.execPath, [CLI, ...command.split(" ")], { cwd, encoding: "utf8" });
 const key = callpen("keys create --tenant acme").trim();
-const flags = "serve --port 0 --script script.json --limit idleMs=3000 --log-level error".split(" ");
+const flags = "serve --code --port 0 --script script.json --limit idleMs=3000 --log-level error".split(" ");
 const gateway = spawn(process.execPath, [CLI, ...flags], { cwd, stdio: ["ignore", "pipe", "inherit"] });
 process.on("exit", () => gateway.kill("SIGINT"));
 const [, baseURL] = /listening on (\S+)/.exec(await once(gateway.stdout, "data"));
@@ -39,9 +40,28 @@ const added = [
 const request = { ...first, container: pause.container.id, messages: [...first.messages, ...added] };
 const reply = await messages.create(request);
 
+const openAi = new OpenAI({ baseURL: `${baseURL}/v1`, apiKey: key });
+const lookup = { name: "lookup", parameters: { type: "object" } };
+const chat = {
+  model: "m",
+  user: "ann",
+  tools: [{ type: "function", function: lookup }],
+  messages: [...first.messages],
+};
+for (const _ of ["pause", "answer"]) {
+  const { content, tool_calls } = (await openAi.chat.completions.create(chat)).choices[0].message;
+  const results = (tool_calls ?? []).map(({ id }) => ({ role: "tool", tool_call_id: id, content: "looked up" }));
+  chat.messages.push({ role: "assistant", content, tool_calls }, ...results);
+}
+
+const asked = { model: "m", tools: [{ type: "function", ...lookup }] };
+const paused = await openAi.responses.create({ ...asked, input: "Go." });
+const input = [{ type: "function_call_output", call_id: paused.output.at(-1).call_id, output: "looked up" }];
+const response = await openAi.responses.create({ ...asked, previous_response_id: paused.id, input });
+
 const database = new Database(join(cwd, "callpen-data/callpen.db"));
 const rows = (query) => database.prepare(query).all();
-while (rows("select id from containers where archive_id is not null").length === 0) await sleep(100);
+while (rows("select id from containers where archive_id is not null").length < 3) await sleep(100);
 gateway.kill("SIGINT");
 await once(gateway, "exit");
 
@@ -58,7 +78,7 @@ mkdirSync(folder);
 writeFileSync(join(folder, "callpen.sql"), `${dump.join(";\n")};\n`);
 writeFileSync(
   join(folder, "facts.json"),
-  JSON.stringify({ madeAt: Date.now(), key, request, reply, auditHead, skill }),
+  JSON.stringify({ madeAt: Date.now(), key, request, reply, auditHead, skill, chat, response }),
 );
 cpSync(join(cwd, "callpen-data/blobs"), join(folder, "blobs"), { recursive: true });
 rmSync(cwd, { recursive: true });
