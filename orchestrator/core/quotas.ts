@@ -126,7 +126,8 @@ export class Account {
   }
 
   outOfStorage(): QuotaError {
-    return new QuotaError(this.tenant, "storageMb", this.storageBytes / MIB, RETRY_AFTER_S);
+    const more = " Files, skills and workspaces count, and so do conversations until limits.conversationMs has passed.";
+    return new QuotaError(this.tenant, "storageMb", this.storageBytes / MIB, RETRY_AFTER_S, more);
   }
 
   get limitsTokens(): boolean {

@@ -87,6 +87,13 @@ export class Conversations {
     return (await selectByKey(this.#db, { tenant, key, limit, now: Date.now() })).rows.map(({ id }) => id);
   }
 
+  /** As `find`, with their content. */
+  async findWhole<Content>(tenant: string, key: string, limit: number): Promise<Entry<Content>[]> {
+    const query = unexpired(this.#db, { tenant, now: Date.now() }).select([...COLUMNS, "expires_at"]);
+    const rows = await query.where("key", "=", key).orderBy("created_at", "desc").limit(limit).execute();
+    return Promise.all(rows.map((row) => entryOf<Content>(row)));
+  }
+
   /** An entry and its ancestors, oldest first. It is empty if any of them is gone. */
   async path<Content>(tenant: string, id: string): Promise<Entry<Content>[]> {
     const recent = this.#recent?.path(tenant, id);

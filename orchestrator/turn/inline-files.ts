@@ -21,12 +21,14 @@ export async function inlineFiles(body: MessagesRequest, files: Files, who: Iden
   if (!(await paced(() => body.messages.some((message) => blocksOf(message).some(namesFile))))) return body;
 
   let room = MAX_INLINED_BYTES;
-  const inline = async (block: Block): Promise<Block> => {
+  const inline = async (block: Block, isEarlier: boolean): Promise<Block> => {
     if (!isObject(block) || !namesFile(block)) return block;
-    if (Array.isArray(block.content)) return { ...block, content: await Promise.all(block.content.map(inline)) };
+    if (Array.isArray(block.content)) return { ...block, content: await inlineAll(block.content, isEarlier) };
     const id = String((block.source as Block).file_id);
     const known = await paced(() => files.known(who, id));
     if (!known) return block; // Perhaps the upstream's own.
+    // A conversation may outlast its files, and a stored one cannot be edited.
+    if (isEarlier && known.state !== "present") return { type: "text", text: `[${known.name} is no longer stored.]` };
     const file = requirePresent(known, id);
     const isText = file.mimeType.startsWith("text/") || file.mimeType === "application/json";
     const fits =
@@ -49,10 +51,13 @@ export async function inlineFiles(body: MessagesRequest, files: Files, who: Iden
       : { type: "base64", media_type: file.mimeType, data: bytes.toString("base64") };
     return { ...block, source };
   };
-  const messages = body.messages.map(async (message) =>
+  const inlineAll = (blocks: Block[], isEarlier: boolean): Promise<Block[]> =>
+    Promise.all(blocks.map((block) => inline(block, isEarlier)));
+  const lastReply = body.messages.findLastIndex(({ role }) => role === "assistant");
+  const messages = body.messages.map(async (message, at) =>
     typeof message.content === "string"
       ? message
-      : { ...message, content: await Promise.all(message.content.map(inline)) },
+      : { ...message, content: await inlineAll(message.content, at < lastReply) },
   );
   return { ...body, messages: await Promise.all(messages) };
 }

@@ -164,6 +164,10 @@ function checkPause({ openCalls, offer }: CodeRequest, pause: Pause | undefined)
     openCalls.length > 0 &&
     (openCalls.some(({ name }) => !offer.serverTools.has(name)) || (pause?.codeToolDeclared && !offer.declared))
   ) {
-    throw invalidRequest("tools: the code execution tool must stay in the request while its code is waiting.");
+    throw invalidRequest(
+      pause?.codeToolDeclared
+        ? "tools: the code execution tool must stay in the request while its code is waiting."
+        : "model: code is waiting for these results, so they must go to a model with `code: true`.",
+    );
   }
 }

@@ -156,11 +156,22 @@ test.for([
   ["messages.0.content.0.type", saying({ type: "input_audio" })],
   ["messages.0.content.0.image_url.url", saying({ type: "image_url", image_url: { url: "file:///a.png" } })],
   ["messages.0.content.0.file", saying({ type: "file", file: { file_data: "not base64!" } })],
-  ["messages.1.tool_calls.0.function.arguments", calling("{")],
+  ["messages.1.function_call", { messages: [...HELLO.messages, { role: "assistant", function_call: { name: "f" } }] }],
+  ["tools.0.allowed_callers", { tools: [{ ...LOOKUP, allowed_callers: ["direct"] }] }],
+  [
+    "tools.0.function.allowed_callers.0",
+    { tools: [{ ...LOOKUP, function: { name: "f", allowed_callers: ["code"] } }] },
+  ],
   ["messages.1.tool_calls.0.function.arguments", calling(`${'{"a":'.repeat(300)}1${"}".repeat(300)}`)],
 ])("a 400 names %s", async ([param, fields]) => {
   const { create } = await chatWith();
   await expect(create(fields)).rejects.toMatchObject({ status: 400, type: "invalid_request_error", param });
+});
+
+test.for(['{"s":"ab', "[1]"])("a call with the arguments %s may be sent back", async (text) => {
+  const { model, create } = await chatWith([says("Hi.")]);
+  await create({ messages: [...calling(text).messages, { role: "tool", tool_call_id: "a", content: "No JSON." }] });
+  expect(model.requests[0].messages[1].content[0].input).toEqual({ invalid_arguments: text });
 });
 
 test("a model that is not there has OpenAI's code for that", async () => {

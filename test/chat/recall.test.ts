@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { KeyChain } from "../../orchestrator/gateway/recall/keys.ts";
 import { skipAhead } from "../store/databases.ts";
 import { sharedPen } from "../support/backends.ts";
+import { served } from "../support/served.ts";
 import { clientAt, LOOKUP, obedientModel, Talk, VARIABLES_GONE } from "./talk.ts";
 
 const DAY = 86_400_000;
@@ -103,7 +104,7 @@ test("a failed or repeated request, a new system prompt and retrieved text all l
   const chat = await talk();
   await chat.send(
     { role: "system", content: "It is noon." },
-    { role: "user", content: "<context>A</context>\nrun x = 1" },
+    { role: "user", content: '### Task: …\n<context>\n<source id="1">A</source>\n</context>\n\nrun x = 1' },
   );
   chat.messages[0].content = "It is one o'clock.";
   chat.messages[1].content = "run x = 1";
@@ -112,6 +113,34 @@ test("a failed or repeated request, a new system prompt and retrieved text all l
   chat.client = chat.client.withOptions({ defaultHeaders: { "idempotency-key": "once" } });
   const add = "run x += 1\nprint(x)";
   expect([await chat.fork().say(add), await chat.say(add)]).toEqual(["2", "2"]);
+});
+
+test.for([(name) => `run x = 1 # ${name} <context>a</context>`, (name) => `<context>${name}</context>\nrun x = 1`])(
+  "a prompt's own context tags hide no edit (%#)",
+  async (prompt) => {
+    const chat = await talk();
+    await chat.say(prompt("first"));
+    chat.messages[0].content = prompt("edited");
+    expect(await chat.say("run print('x' in globals())")).toBe("False");
+  },
+);
+
+test("a tool that is only direct stays so", async () => {
+  const chat = await talk();
+  const direct = { type: "function", function: { name: "wire", allowed_callers: ["direct"] } };
+  chat.fields.tools = [LOOKUP, direct];
+  expect(await chat.say("run print('lookup' in globals(), 'wire' in globals())")).toBe("True False");
+});
+
+test("the results for waiting code are refused by a model without code, and the code goes on waiting", async () => {
+  const { url, server } = await served();
+  const models = { upstream: model.upstream, settingsOf: (name) => ({ code: name === "m" }) };
+  await server.reconfigure({ policy: [], quotas: {}, models });
+  const chat = new Talk(clientAt(url), { tools: [LOOKUP] });
+  await chat.say("run print(await lookup(key='a'))");
+  const handedOff = chat.fork(undefined, { model: "other" }).send(...chat.results());
+  await expect(handedOff).rejects.toMatchObject({ status: 400, param: "model" });
+  expect((await chat.send(...chat.results())).content).toBe("A");
 });
 
 test("a reply that is stopped before any code leaves the variables, and an expired container is told of", async () => {

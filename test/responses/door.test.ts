@@ -145,6 +145,29 @@ describe("the code interpreter", () => {
     await expect(create({ tools, input: "1" })).rejects.toMatchObject({ status: 404 });
   });
 
+  test("an auto container keeps its files and takes more, and two of one name keep their paths", async () => {
+    const { client, create, asked } = await connect();
+    const { id } = await client.files.create({ file: await fileOf("d.csv", "one"), purpose: "user_data" });
+    const read = "import glob\nprint({p: open(p).read() for p in sorted(glob.glob('/workspace/inputs/*'))})";
+    let response = await create({ tools: [interpreter({ type: "auto", file_ids: [id] })], input: read });
+    const [{ container_id }] = response.output;
+    async function readAgain() {
+      response = await create({ tools: [interpreter()], previous_response_id: response.id, input: read });
+      return JSON.parse(response.output_text.replaceAll("'", '"'));
+    }
+    const [before] = asked.at(-1).messages;
+    await readAgain();
+    expect(asked.at(-1).messages[0]).toEqual(before);
+
+    const second = await client.containers.files.create(container_id, { file: await fileOf("d.csv", "two") });
+    const both = { "/workspace/inputs/d.csv": "one", "/workspace/inputs/d-2.csv": "two" };
+    expect([both[second.path], await readAgain()]).toEqual(["two", both]);
+    await client.containers.files.delete(id, { container_id });
+    expect([(await client.containers.files.list(container_id)).data, await readAgain()]).toEqual([[second], both]);
+    const unknown = interpreter({ type: "auto", file_ids: ["file_none"] });
+    await expect(create({ tools: [unknown], input: read })).rejects.toMatchObject({ status: 404 });
+  });
+
   test("code that waits for the client is shown again with its outputs, and an earlier file is cited then", async () => {
     const { create, next } = await connectWithCode();
     const calls = [{ name: "code_execution", input: { code: "print(await lookup())" } }];
@@ -181,6 +204,37 @@ test("a stored response is its tenant's to continue, list and delete, and instru
   await expect(client.responses.retrieve(first.id)).rejects.toMatchObject({ status: 404 });
   expect((await client.responses.retrieve(second.id)).output_text).toBe("Four.");
   await expect(next(second, "1")).rejects.toMatchObject(unknown);
+});
+
+test("with code: true, a function that is only direct stays so", async () => {
+  const { create } = await connectWithCode();
+  const tools = [functionTool("lookup"), functionTool("wire", { allowed_callers: ["direct"] })];
+  const { output_text } = await create({ tools, input: "print('lookup' in globals(), 'wire' in globals())" });
+  expect(output_text).toBe("True False\n");
+});
+
+test("a conversation goes on after its image is deleted, and a new one is refused", async () => {
+  const { client, create, next, asked } = await connect();
+  const { id } = await client.files.create({ file: await fileOf("a.png", "png"), purpose: "vision" });
+  const input = [
+    user([
+      { type: "input_text", text: say("Seen.") },
+      { type: "input_image", file_id: id },
+    ]),
+  ];
+  const first = await create({ input });
+  await client.files.delete(id);
+  expect((await next(first, say("Bye."))).output_text).toBe("Bye.");
+  expect(asked.at(-1).messages[0].content[1]).toEqual(says("[a.png is no longer stored.]"));
+  await expect(create({ input })).rejects.toMatchObject({ status: 404 });
+});
+
+test("a text file in a function's output reaches the model as text", async () => {
+  const { create, next, asked } = await connectWithCode();
+  const called = await create({ tools: [functionTool("export")], input: '{"calls": [{"name": "export"}]}' });
+  const output = [{ type: "input_file", filename: "a.csv", file_data: btoa("a,b") }];
+  await next(called, [{ ...outputsFor(called)[0], output }]);
+  expect(asked.at(-1).messages.at(-1).content[0].content).toMatchObject([{ source: { type: "text", data: "a,b" } }]);
 });
 
 test("responses that share their settings keep them until the last is deleted", async () => {

@@ -88,9 +88,10 @@ test.each([
   [{ input: [user([{ type: "input_audio" }])] }, 'input.0.content.0.type: "input_audio" is not supported'],
   [{ input: [user([{ type: "input_file", file_url: "https://example.com/a" }])] }, "file_url: not supported"],
   [
-    { input: [{ type: "function_call", call_id: "c", name: "f", arguments: "[" }] },
-    "input.0.arguments: must be a JSON",
+    { input: [{ type: "function_call", call_id: "c", name: "f", arguments: "[".repeat(300) + "]".repeat(300) }] },
+    "input.0.arguments: is nested more than 200 deep",
   ],
+  [{ reasoning: { mode: "pro" } }, 'reasoning.mode: only "standard" is supported'],
   [{ input: " " }, "input: must have a user message"],
   [{ input: 7 }, "input: must be a text or a list"],
 ])("%j is refused by name", async (fields, words) => {

@@ -6,6 +6,8 @@ import { HINTS, listOf, oneOf, parseHistory, refuseUnknownFields } from "../open
 
 const IGNORED = [...HINTS, "seed", "verbosity", "prediction", "store", "metadata"];
 
+const ONLY_DIRECT = 'only ["direct"] is supported';
+
 /** Fields that are not supported, with the value that asks for nothing. */
 const NEUTRAL = new Map(
   Object.entries({ n: "1", logprobs: "false", top_logprobs: "0", logit_bias: "{}", modalities: '["text"]' }),
@@ -44,6 +46,7 @@ const message = oneOf("role", [
     role: z.literal("assistant"),
     content: partsOf(oneOf("type", [textPart, refusalPart])),
     tool_calls: listOf(toolCall).nullish(),
+    function_call: z.null("not supported: use tool_calls").optional(),
     reasoning_content: z.string().nullish().catch(undefined),
   }),
   z.object({
@@ -53,14 +56,22 @@ const message = oneOf("role", [
   }),
 ]);
 
+const functionTool = z.object({
+  type: z.literal("function"),
+  function: z.object({
+    ...functionFields,
+    allowed_callers: z.tuple([z.literal("direct", ONLY_DIRECT)], ONLY_DIRECT).nullish(),
+  }),
+  // If it were ignored, code could call the tool.
+  allowed_callers: z.null("belongs inside `function`").optional(),
+});
+
 const namedFunction = z.object({ type: z.literal("function"), function: z.object({ name: z.string() }) });
 
 const chatRequest = z.object({
   model: z.string().min(1),
   messages: z.custom<unknown[]>(Array.isArray, "must be a list"),
-  tools: listOf(
-    oneOf("type", [z.object({ type: z.literal("function"), function: z.object(functionFields) })]),
-  ).nullish(),
+  tools: listOf(oneOf("type", [functionTool])).nullish(),
   tool_choice: z
     .union(
       [z.enum(["none", "auto", "required"]), namedFunction],

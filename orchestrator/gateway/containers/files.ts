@@ -1,5 +1,6 @@
 // Which stored files belong to a container. The notes are entries of one conversation, which lasts as long as it may.
 import { CallpenError, ContainerNotFoundError } from "../../core/errors.ts";
+import { nameGiver } from "../../core/file-names.ts";
 import type { Identity } from "../../core/identity.ts";
 import type { Entry } from "../../store/conversations.ts";
 import type { StoredFile } from "../../store/files.ts";
@@ -14,6 +15,8 @@ export interface ContainerNote {
 interface FileNote {
   /** Whether it was uploaded to this container. Then it is deleted with it, as is a file that code made. */
   isOwn: boolean;
+  /** Its name in the sandbox, which it keeps whatever becomes of the other files. */
+  name?: string;
 }
 
 export class ContainerFiles {
@@ -47,30 +50,36 @@ export class ContainerFiles {
     return (await read()) as Entry<ContainerNote>;
   }
 
-  async add(fileIds: string[], content: FileNote = { isOwn: false }): Promise<void> {
-    if (fileIds.length === 0) return;
+  /** Notes those that are new, under the names that they have. */
+  async add(files: StoredFile[], { isOwn = false } = {}): Promise<void> {
+    if (files.length === 0) return;
     const { conversations, limits } = this.#services;
-    const common = { key: this.#key, parent: await this.note(), content, lastsMs: limits.lifetimeMs };
-    const noted = new Set(await this.#fileIds());
-    for (const id of fileIds) {
-      if (!noted.has(id)) await conversations.add(this.#tenant, { id: this.#entryId(id), ...common });
+    const common = { key: this.#key, parent: await this.note(), lastsMs: limits.lifetimeMs };
+    const notes = await this.#notes();
+    for (const { id, name } of files) {
+      const content: FileNote = { isOwn, name };
+      if (!notes.has(id)) await conversations.add(this.#tenant, { id: this.#entryId(id), content, ...common });
     }
   }
 
-  /** Oldest first. */
-  async list(): Promise<StoredFile[]> {
-    return this.#services.files.withIds(this.#who, await this.#fileIds());
-  }
-
-  /** The ids of the files that are to be put in its sandbox. */
-  async uploads(): Promise<string[]> {
-    await this.check();
-    return (await this.list()).flatMap(({ id, downloadable }) => (downloadable ? [] : id));
+  /** Oldest first, together with the files `more` that are about to be added. Each has its name in the sandbox. */
+  async list(more: string[] = []): Promise<StoredFile[]> {
+    const notes = await this.#notes();
+    const files = await this.#services.files.withIds(this.#who, [...notes.keys(), ...more]);
+    const uploads = files.filter(({ downloadable }) => !downloadable);
+    const giveName = nameGiver();
+    for (const isNoted of [true, false]) {
+      for (const file of uploads) {
+        if (notes.has(file.id) === isNoted) file.name = giveName(notes.get(file.id)?.name ?? file.name);
+      }
+    }
+    return files;
   }
 
   async get(fileId: string): Promise<StoredFile> {
     const file = await this.#services.files.present(this.#who, fileId);
-    if (await this.#noteOf(file)) return file;
+    const note = await this.#noteOf(file);
+    if (note) return { ...file, name: note.name ?? file.name };
     throw new CallpenError("not_found", `File ${fileId} is not in this container.`);
   }
 
@@ -89,9 +98,10 @@ export class ContainerFiles {
     return (await this.#services.conversations.get<FileNote>(this.#tenant, this.#entryId(id)))?.content;
   }
 
-  async #fileIds(): Promise<string[]> {
-    const entryIds = await this.#services.conversations.find(this.#tenant, this.#key, MAX_FILES);
-    return entryIds.map((id) => id.slice(this.#entryId("").length));
+  /** By file id. */
+  async #notes(): Promise<Map<string, FileNote>> {
+    const entries = await this.#services.conversations.findWhole<FileNote>(this.#tenant, this.#key, MAX_FILES);
+    return new Map(entries.map(({ id, content }) => [id.slice(this.#entryId("").length), content]));
   }
 
   #entryId(fileId: string): string {

@@ -47,7 +47,7 @@ export function containersRoutes(services: DoorServices): Hono<Env> {
     container.release();
     const own = new ContainerFiles(services, who, container.id);
     const { content } = await own.note(name);
-    await own.add(file_ids ?? []);
+    await own.add(await own.list(file_ids ?? []));
     return c.json(containerObjectOf(container.id, content));
   });
 
@@ -65,9 +65,10 @@ export function containersRoutes(services: DoorServices): Hono<Env> {
     if ((await own.list()).length >= MAX_FILES) throw invalidRequest(`A container may have ${MAX_FILES} files.`);
     await conversations.checkRoom(c.get("tenant"));
     const isJson = c.req.header("content-type")?.startsWith("application/json");
-    const file = await (isJson ? storedFileIn(c) : uploadIn(c));
-    await own.add([file.id], { isOwn: !isJson });
-    return c.json(fileObjectOf(idIn(c), file));
+    const { id } = await (isJson ? storedFileIn(c) : uploadIn(c));
+    const named = (await own.list([id])).filter((file) => file.id === id);
+    await own.add(named, { isOwn: !isJson });
+    return c.json(fileObjectOf(idIn(c), await own.get(id)));
   });
 
   routes.get("/:id/files", async (c) => {

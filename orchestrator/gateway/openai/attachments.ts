@@ -7,6 +7,7 @@ import type { Block, Message, MessagesRequest } from "../../../protocol/messages
 import { CallpenError } from "../../core/errors.ts";
 import { type Identity, ownerOf } from "../../core/identity.ts";
 import { idFrom } from "../../core/ids.ts";
+import { isToolResult } from "../../turn/blocks.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
 import type { DoorServices } from "../door.ts";
 import { imageTypeOf } from "../images.ts";
@@ -23,7 +24,9 @@ export async function withAttachments(
   request: MessagesRequest,
   who: Identity,
 ): Promise<MessagesRequest> {
-  const hasAttachment = ({ content }: Message): boolean => Array.isArray(content) && content.some(isAttachment);
+  const hasAttachment = ({ content }: Message | Block): boolean =>
+    Array.isArray(content) &&
+    content.some((block) => (isToolResult(block) ? hasAttachment(block) : isAttachment(block)));
   if (!request.messages.some(hasAttachment)) return request;
   const hasCode = await services.turns.offersCode(request, who.tenant);
   const messages: Message[] = [];
@@ -34,13 +37,18 @@ export async function withAttachments(
     }
     const content: Block[] = [];
     for (const block of message.content as Block[]) {
-      if (!isAttachment(block)) content.push(block);
-      else if (!hasCode) content.push(asImage(block) ?? forPrompt(block));
+      if (isToolResult(block) && hasAttachment(block))
+        content.push({ ...block, content: (block.content as Block[]).map(withoutCode) });
+      else if (!isAttachment(block) || !hasCode) content.push(withoutCode(block));
       else content.push(...[asImage(block) ?? []].flat(), await asUpload(services, who, block));
     }
     messages.push({ ...message, content });
   }
   return { ...request, messages };
+}
+
+function withoutCode(block: Block): Block {
+  return isAttachment(block) ? (asImage(block) ?? forPrompt(block)) : block;
 }
 
 /** Undefined unless models can see it. Code can still open any other, such as a TIFF. */
@@ -57,9 +65,8 @@ function forPrompt(block: Attachment): Block {
   if (source.media_type.startsWith("image/")) return { type: "image", source };
   const bytes = Buffer.from(source.data, "base64");
   if (isUtf8(bytes)) return { ...block, source: { type: "text", media_type: "text/plain", data: `${bytes}` } };
-  throw invalidRequest(
-    `The file ${title ?? ""} is ${source.media_type}, which only a model with \`code: true\` can read.`,
-  );
+  const cure = "A model with `code: true` can read it, as a user's attachment.";
+  throw invalidRequest(`The file ${title ?? ""} is ${source.media_type}, which cannot go into a prompt. ${cure}`);
 }
 
 /** A client sends an attachment again with every later request, so its id comes from its content. */

@@ -3,7 +3,7 @@ import mime from "mime";
 import { parseExactly } from "../../../protocol/exact-json.ts";
 import type { Block } from "../../../protocol/messages.ts";
 import { isObject } from "../../core/json.ts";
-import { MAX_KEYS } from "../../core/json-reader.ts";
+import { JsonLimitError, MAX_KEYS } from "../../core/json-reader.ts";
 import { parsePaced } from "../../core/paced-json.ts";
 import { isCodeCallId } from "../../turn/blocks.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
@@ -51,13 +51,13 @@ export function resultOf(callId: string, blocks: Block[]): Block {
   return { type: "tool_result", tool_use_id: callId, content };
 }
 
+/** A model's call may be cut short or malformed, and a client must be able to send back whatever it was given. */
 async function inputOf(text: string | null | undefined, field: string): Promise<unknown> {
   const options = { maxDepth: MAX_DEPTH, maxKeys: MAX_KEYS, parse: parseExactly };
-  const input = await parsePaced(Buffer.from(text || "{}"), options).catch(() => undefined);
-  if (isObject(input)) return input;
-  throw invalidRequest(
-    `${field}: must be a JSON object, nested at most ${MAX_DEPTH} deep, with at most ${MAX_KEYS} keys in one.`,
-  );
+  const input = await parsePaced(Buffer.from(text || "{}"), options).catch((error: unknown) => {
+    if (error instanceof JsonLimitError) throw invalidRequest(`${field}: is ${error.message}.`);
+  });
+  return isObject(input) ? input : { invalid_arguments: text };
 }
 
 /** From a data URL, or from bare base64. */

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { MessagesRequest, RequestTool } from "../../../protocol/messages.ts";
 import { isObject } from "../../core/json.ts";
+import { CURRENT_CALLER } from "../../turn/request-tools.ts";
 
 export const jsonSchema = z.custom<Record<string, unknown>>(isObject, "must be a JSON Schema, which is an object");
 
@@ -13,14 +14,17 @@ export const functionFields = {
   output_schema: jsonSchema.nullish(),
 };
 
-export function toolOf(given: z.output<z.ZodObject<typeof functionFields>>): RequestTool {
-  const { name, description, parameters, strict, output_schema } = given;
+type FunctionTool = z.output<z.ZodObject<typeof functionFields>> & { allowed_callers?: string[] | null | undefined };
+
+export function toolOf(given: FunctionTool): RequestTool {
+  const { name, description, parameters, strict, output_schema, allowed_callers: callers } = given;
   return {
     name,
     ...(description && { description }),
     input_schema: parameters?.type ? parameters : { type: "object", properties: {}, ...parameters },
     ...(strict && { strict }),
     ...(output_schema && { output_schema }),
+    ...(callers && { allowed_callers: callers.map((caller) => (caller === "direct" ? caller : CURRENT_CALLER)) }),
   };
 }
 

@@ -6,8 +6,11 @@ import { digestOf } from "../../core/paced-json.ts";
 import { blocksOf, isCallFromCode, isToolResult, isToolUse, runStemOf } from "../../turn/blocks.ts";
 import { withoutMarkers } from "../../turn/continuation.ts";
 
-/** Open WebUI puts retrieved text before the newest question, up to this tag, and leaves it out in later requests. */
-const END_OF_RETRIEVED = "</context>";
+/**
+ * Open WebUI puts its sources before the newest question, up to these tags, and leaves them out in later requests. Other
+ * programs' prompts have `</context>` too, and there all of the text counts.
+ */
+const END_OF_RETRIEVED = "</source>\n</context>\n";
 /** No model writes more, and taking the spaces out of more would hold up the event loop. */
 const LONGEST_REPLY_CHARS = 1024 * 1024;
 const RUN = "run:";
@@ -72,5 +75,5 @@ function asAsked(block: Block): unknown {
   if (block.type !== "text") return block;
   const text = String(block.text);
   const at = text.lastIndexOf(END_OF_RETRIEVED);
-  return text.slice(at < 0 ? 0 : at + END_OF_RETRIEVED.length).trim();
+  return (at >= 0 && text.slice(at + END_OF_RETRIEVED.length).trim()) || text.trim();
 }

@@ -23,8 +23,8 @@ export interface RecallOptions {
   scope?: string | undefined;
   /** The blocks that the client will send back, if the door does not show it all of the reply's text. */
   shown?: ((content: Block[]) => Block[]) | undefined;
-  /** Changes the request once its history is whole. No key depends on the change. */
-  amend?: ((request: MessagesRequest) => MessagesRequest) | undefined;
+  /** Changes the request once its history is whole, and its last container is known. No key depends on the change. */
+  amend?: ((request: MessagesRequest, containerId: string | undefined) => Promise<MessagesRequest>) | undefined;
 }
 
 /** What a request goes on from. */
@@ -52,7 +52,7 @@ export async function* respondWithRecall(
   const { turns, conversations } = services;
   const { tenant } = caller.who;
   const recalled = await recall(services, given, caller.who, scope);
-  if (amend) recalled.request = amend(recalled.request);
+  if (amend) recalled.request = await amend(recalled.request, recalled.container?.id);
   const hasCode = await turns.offersCode(recalled.request, tenant);
   if (hasCode && !recalled.after) await conversations.checkRoom(tenant);
 

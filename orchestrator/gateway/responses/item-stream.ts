@@ -33,6 +33,7 @@ export class ItemStream {
     const output_index = this.items.length;
     const id = itemIdOf(this.responseId, type, output_index);
     const set = (name: string, changes: Fields): void => {
+      // Not a spread, for the reason given at `extend`.
       const item = Object.assign({ id, type }, fields, changes) as OutputItem;
       this.items[output_index] = item;
       this.#events?.push({ type: `response.output_item.${name}`, output_index, item });

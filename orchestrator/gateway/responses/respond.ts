@@ -3,6 +3,7 @@
 import type { Message, MessagesRequest } from "../../../protocol/messages.ts";
 import { extend } from "../../core/extend.ts";
 import { MAX_BODY_BYTES } from "../../core/limits.ts";
+import type { StoredFile } from "../../store/files.ts";
 import { fileIdsIn, isCodeCallId, isServerResult } from "../../turn/blocks.ts";
 import type { Caller } from "../../turn/caller.ts";
 import { ContainerFiles } from "../containers/files.ts";
@@ -33,14 +34,12 @@ export interface Arrival {
 export class Responder {
   readonly #services: DoorServices;
   readonly #arrival: Arrival;
-  readonly #view: View;
   /** Once the turn has begun. */
   #outcome: Outcome | undefined;
 
   constructor(services: DoorServices, arrival: Arrival) {
     this.#services = services;
     this.#arrival = arrival;
-    this.#view = viewOf(arrival.request);
   }
 
   /** The last event holds the whole response, which has been stored by then. Only a stream gets the others. */
@@ -59,9 +58,11 @@ export class Responder {
     if (request.store !== false && !isResuming) await conversations.checkRoom(tenant, bodyBytes + addedBytes);
 
     const scope = previous?.scope ?? caller.who.user ?? "";
-    const asked = messagesRequestOf(request, this.#view, await historyOf(itemsOf(chain), input));
+    const view = viewOf(request);
+    const asked = messagesRequestOf(request, view, await historyOf(itemsOf(chain), input));
     const outcome = yield* this.#turn(
       asked,
+      view,
       extend(caller, { bodyBytes: namedBytes + addedBytes, quotesInputs: true }),
       scope,
     );
@@ -80,19 +81,29 @@ export class Responder {
     return [{ ...error, type: "error", error }, this.#lifecycle("failed", outcome)];
   }
 
-  async *#turn(given: MessagesRequest, caller: Caller, scope: string): AsyncGenerator<ResponseEvent, Outcome> {
+  async *#turn(
+    given: MessagesRequest,
+    view: View,
+    caller: Caller,
+    scope: string,
+  ): AsyncGenerator<ResponseEvent, Outcome> {
     const services = this.#services;
     const { request } = this.#arrival;
     const { who } = caller;
-    const view = this.#view;
-    const { id: named, file_ids } = containerOf(request);
-    const uploads = named ? await new ContainerFiles(services, who, named).uploads() : (file_ids ?? []);
+    const container = containerOf(request);
+    const askedIds = container?.file_ids ?? [];
+    const filesIn = (containerId: string): ContainerFiles => new ContainerFiles(services, who, containerId);
+    if (container?.id) await filesIn(container.id).check();
     const asked = await withAttachments(services, given, who);
     const hasCode = await services.turns.offersCode(asked, who.tenant);
     let history: Message[] = [];
-    const amend = (restored: MessagesRequest): MessagesRequest => {
+    let uploads: StoredFile[] = [];
+    const amend = async (restored: MessagesRequest, lastContainerId = ""): Promise<MessagesRequest> => {
       history = restored.messages;
-      return withUploads(restored, uploads);
+      if (!container) return restored;
+      const files = await filesIn(container.id ?? lastContainerId).list(askedIds);
+      uploads = files.filter(({ id, downloadable }) => !downloadable || askedIds.includes(id));
+      return withUploads(restored, uploads, askedIds);
     };
     // The interpreter's item names its container before any code has run.
     const takesContainer = view.code === "code_interpreter_call";
@@ -111,8 +122,8 @@ export class Responder {
     }
     const { reply } = output;
     if (reply.content.some(isServerResult)) {
-      const fileIds = [...(file_ids ?? []), ...fileIdsIn(reply.content)];
-      await new ContainerFiles(services, who, containerIdOf(reply)).add(fileIds);
+      const made = await services.files.withIds(who, fileIdsIn(reply.content));
+      await filesIn(containerIdOf(reply)).add([...uploads, ...made]);
     }
     for (const each of await output.end(await services.files.withIds(who, filesToCite(history, reply)))) yield each;
     return ended(this.#outcome as Outcome, output.items, reply);

@@ -71,7 +71,9 @@ const responseRequest = z.object({
   max_output_tokens: z.int().positive().nullish(),
   temperature: z.number().nullish(),
   top_p: z.number().nullish(),
-  reasoning: z.object({ effort: effortSchema.nullish(), summary: z.string().nullish() }).nullish(),
+  reasoning: z
+    .object({ effort: effortSchema.nullish(), mode: z.literal("standard", 'only "standard" is supported').nullish() })
+    .nullish(),
   text: z.object({ format: format.nullish(), verbosity: z.string().nullish() }).nullish(),
   // What the others ask for is always included, or belongs to a tool that is refused.
   include: listOf(z.string().refine((name) => !name.endsWith("logprobs"), "logprobs are not supported")).nullish(),

@@ -1,7 +1,7 @@
 // A request's tools as those of a Messages request. Pure.
 import type { MessagesRequest, RequestTool } from "../../../protocol/messages.ts";
 import { invalidRequest } from "../../turn/refusals.ts";
-import { CURRENT_CALLER, PYTHON_ONLY } from "../../turn/request-tools.ts";
+import { PYTHON_ONLY } from "../../turn/request-tools.ts";
 import { type ToolChoice, toolChoiceOf, toolOf } from "../openai/options.ts";
 import type { ResponseRequest, Tool } from "./schema.ts";
 
@@ -59,7 +59,6 @@ function requestToolOf(tool: Tool): RequestTool {
   return {
     // The gate checks each input from code, so `strict` has nothing to add there, and a turn refuses it.
     ...toolOf({ ...tool, strict: false }),
-    allowed_callers: tool.allowed_callers?.map((caller) => (caller === "direct" ? caller : CURRENT_CALLER)),
     ...(tool.defer_loading && !tool.allowed_callers?.includes("direct") && { defer_loading: true }),
   };
 }
