@@ -24,6 +24,14 @@ export async function outboundFetch({ silenceMs }: { silenceMs?: number } = {}):
   };
 }
 
+/** For a request that no proxy may read. Make it once and keep it. */
+export async function directFetch(): Promise<typeof fetch> {
+  const undici = await import("undici");
+  const dispatcher = new undici.Agent();
+  return async (url, init) =>
+    (await undici.fetch(url as string, { ...(init as object), dispatcher })) as unknown as Response;
+}
+
 /** Only our commands use it, not the library. Host tools and cloud credential libraries call the global `fetch`. */
 export async function proxyGlobalFetch(): Promise<void> {
   if (hasProxy()) (await import("undici")).setGlobalDispatcher(await proxying({}));

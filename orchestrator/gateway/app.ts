@@ -12,7 +12,7 @@ import { Door, type DoorServices } from "./door.ts";
 import type { Env } from "./env.ts";
 import { errorResponse, failure, failureOf, idHeaders, refuse } from "./errors.ts";
 import { filesRoutes } from "./files.ts";
-import { claimUser, whoOf } from "./identity.ts";
+import { claimUserOfHeader, whoOf } from "./identity.ts";
 import { download } from "./links/download.ts";
 import { type McpServices, mcpRoutes } from "./mcp/routes.ts";
 import { messagesRoutes } from "./messages/routes.ts";
@@ -68,7 +68,7 @@ export function createApp(options: AppOptions): Handler {
       closing.throwIfAborted();
       const overQuota = await accounts.of(c.get("tenant")).spend("requestsPerMinute");
       if (overQuota) throw overQuota;
-      claimUser(c, { "x-callpen-user": c.req.header("x-callpen-user") });
+      claimUserOfHeader(c);
       return next();
     });
   }

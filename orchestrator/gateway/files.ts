@@ -1,20 +1,26 @@
 // The Files API, for both vendors' clients.
 import { type Context, Hono } from "hono";
 import { z } from "zod";
-import { CallpenError, parseOrThrow } from "../core/errors.ts";
+import { CallpenError, describeIssues, parseOrThrow } from "../core/errors.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Files, StoredFile } from "../store/files.ts";
 import type { Env } from "./env.ts";
 import { whoOf } from "./identity.ts";
 import { mayBeOpenAi, speaksOpenAi } from "./openai/dialect.ts";
-import { fileObjectOf, listFiles } from "./openai/files.ts";
+import { fileObjectOf, listFiles, purposeSchema } from "./openai/files.ts";
 import { sendOutput } from "./send-file.ts";
 import { receiveUpload } from "./upload.ts";
 
 /** The managed service allows an hour to 90 days. We drop the minimum, which would only make expiry hard to test. */
-const expirySeconds = z.coerce.number().int().min(1).max(7_776_000).optional();
-/** Anthropic's name for it, and OpenAI's. */
-const EXPIRY_FIELDS = ["expires_in_seconds", "expires_after[seconds]"];
+const EXPIRY = "must be a whole number from 1 to 7776000";
+const expirySeconds = z.coerce.number(EXPIRY).int(EXPIRY).min(1, EXPIRY).max(7_776_000, EXPIRY).optional();
+
+/** The first is Anthropic's, and the others are OpenAI's. */
+const uploadFields = z.object({
+  expires_in_seconds: expirySeconds,
+  "expires_after[seconds]": expirySeconds,
+  purpose: purposeSchema.optional(),
+});
 
 /** SDK 1.x pages with `page`, and 0.x with `after_id` and `before_id`. */
 const listQuery = z.object({
@@ -36,14 +42,15 @@ export function filesRoutes(files: Files, limits: Limits): Hono<Env> {
       c.get("tenant"),
       limits.fileBytes,
     );
-    const field = EXPIRY_FIELDS.find((each) => fields.has(each)) ?? "";
-    const { data: seconds, error } = expirySeconds.safeParse(fields.get(field));
+    const { data, error } = uploadFields.safeParse(Object.fromEntries(fields));
     if (error) {
       await files.blobs.delete(blob.id);
-      throw new CallpenError("invalid_request", `${field}: must be a whole number from 1 to 7776000.`);
+      throw new CallpenError("invalid_request", describeIssues(error.issues));
     }
-    const lastsMs = Math.min((seconds ?? Number.POSITIVE_INFINITY) * 1000, limits.fileLifetimeMs);
-    const file = await files.add(whoOf(c), { name, mimeType, downloadable: false, lastsMs }, blob);
+    const seconds = data.expires_in_seconds ?? data["expires_after[seconds]"] ?? Number.POSITIVE_INFINITY;
+    const lastsMs = Math.min(seconds * 1000, limits.fileLifetimeMs);
+    const purpose = data.purpose || undefined;
+    const file = await files.add(whoOf(c), { name, mimeType, downloadable: false, purpose, lastsMs }, blob);
     // Only OpenAI's form has a purpose, and it needs one.
     return c.json(fields.has("purpose") && mayBeOpenAi(c.req.raw) ? fileObjectOf(file) : metadata(file));
   });

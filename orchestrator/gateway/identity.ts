@@ -1,4 +1,5 @@
 // What a request says of its end user: a name, and the headers that tools may be given.
+import { isUtf8 } from "node:buffer";
 import type { Context } from "hono";
 import { describeIssues } from "../core/errors.ts";
 import type { HeaderValues } from "../core/forward-headers.ts";
@@ -20,6 +21,14 @@ export function claimUser(c: Context<Env>, claims: Partial<Record<UserSource, un
     if (error) throw invalidRequest(`${source}: ${describeIssues(error.issues)}`);
     c.set("user", { user, userSource: source as UserSource });
   }
+}
+
+/** Proxies and curl send a name in UTF-8, and `fetch` in Latin-1, which is how Node has read both. */
+export function claimUserOfHeader(c: Context<Env>): void {
+  const given = c.req.header("x-callpen-user");
+  if (!given) return;
+  const bytes = Buffer.from(given, "latin1");
+  claimUser(c, { "x-callpen-user": isUtf8(bytes) ? bytes.toString() : given });
 }
 
 export function whoOf(c: Context<Env>): Who {

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { Kysely, Selectable } from "kysely";
+import { type Kysely, type Selectable, sql } from "kysely";
 import mime from "mime";
 import type { Chunks } from "../core/async.ts";
 import { CallpenError } from "../core/errors.ts";
@@ -13,6 +13,8 @@ import type { Tables } from "./tables.ts";
 /** A conversation names its uploads to the model for as long as it goes on, so a name outlives its file by this. */
 const NAME_RETENTION_MS = 365 * 86_400_000;
 const UNKNOWN_TYPE = "application/octet-stream";
+/** Of a file that was given none. */
+const PURPOSES = { upload: "user_data", output: "assistants_output" };
 
 export interface StoredFile {
   id: string;
@@ -21,6 +23,8 @@ export interface StoredFile {
   size: number;
   /** True of a file that code made, and false of an upload. */
   downloadable: boolean;
+  /** A label, by which OpenAI's clients list files. */
+  purpose: string;
   createdAt: number;
   expiresAt: number;
   state: "present" | "expired" | "deleted";
@@ -32,6 +36,7 @@ export interface NewFile {
   name: string;
   mimeType?: string | undefined;
   downloadable: boolean;
+  purpose?: string | undefined;
   lastsMs: number;
 }
 
@@ -47,7 +52,7 @@ type Cursor = Pick<StoredFile, "id" | "createdAt">;
 export interface FileQuery {
   limit: number;
   ids?: string[] | undefined;
-  downloadable?: boolean | undefined;
+  purpose?: string | undefined;
   olderThan?: Cursor | undefined;
   newerThan?: Cursor | undefined;
 }
@@ -85,6 +90,7 @@ export class Files {
       mime_type: (mimeType !== UNKNOWN_TYPE && mimeType) || mime.getType(name) || UNKNOWN_TYPE,
       size: blob.size,
       downloadable: Number(downloadable),
+      purpose: file.purpose ?? null,
       blob_id: blob.id,
       created_at,
       content_expires_at: created_at + lastsMs,
@@ -143,7 +149,7 @@ export class Files {
   /** Lists files, newest first. With `newerThan`, the page holds the files that come just before that one. */
   async list(
     who: Identity,
-    { limit, ids, downloadable, olderThan, newerThan }: FileQuery,
+    { limit, ids, purpose, olderThan, newerThan }: FileQuery,
   ): Promise<{ files: StoredFile[]; hasMore: boolean }> {
     const cursor = olderThan ?? newerThan;
     const order = newerThan ? "asc" : "desc";
@@ -155,7 +161,10 @@ export class Files {
       .where("blob_id", "is not", null)
       .where("content_expires_at", ">", Date.now());
     if (ids) query = query.where("id", "in", ids);
-    if (downloadable !== undefined) query = query.where("downloadable", "=", Number(downloadable));
+    if (purpose) {
+      const implied = sql`case downloadable when 0 then ${PURPOSES.upload} else ${PURPOSES.output} end`;
+      query = query.where(sql<string>`coalesce(purpose, ${implied})`, "=", purpose);
+    }
     if (cursor) {
       const position = [cursor.createdAt, cursor.id] as const;
       query = query.where((where) =>
@@ -217,6 +226,7 @@ function fileOf(row: Selectable<Tables["files"]>): StoredFile {
     mimeType: row.mime_type,
     size: row.size,
     downloadable: Boolean(row.downloadable),
+    purpose: row.purpose ?? (row.downloadable ? PURPOSES.output : PURPOSES.upload),
     createdAt: row.created_at,
     expiresAt: row.content_expires_at,
     state: row.content_expires_at <= Date.now() ? "expired" : row.blob_id ? "present" : "deleted",

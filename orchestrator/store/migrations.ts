@@ -227,8 +227,9 @@ const MIGRATIONS: Migration[] = [
     for (const statement of PRUNABLE[dialect]) await sql.raw(statement).execute(db);
   },
 
-  async function usersOfFileLinks(db) {
+  async function linkUsersAndFilePurposes(db) {
     await db.schema.alterTable("file_links").addColumn("user_key", "text").execute();
+    await db.schema.alterTable("files").addColumn("purpose", "text").execute();
   },
 ];
 

@@ -55,6 +55,7 @@ export interface Tables {
     mime_type: string;
     size: number;
     downloadable: number;
+    purpose: string | null;
     /** Null once the content is gone. The row stays for its name. */
     blob_id: string | null;
     created_at: number;

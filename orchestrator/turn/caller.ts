@@ -24,6 +24,8 @@ export interface Caller {
   onTurn?(isUnsafeToRetry: () => boolean): void;
   /** For a client that cannot continue a `pause_turn`. The turn waits out approvals, and has more model calls. */
   waitsToEnd?: boolean;
+  /** Its history has replies that callpen has put back, so the client cannot take their thinking out. */
+  isRecalled?: boolean;
   /** The turn takes a container at its start, and not only when code is to run. */
   takesContainer?: boolean;
   /** Code that the client wrote itself, as over MCP. The turn runs it and ends, and asks no model. */

@@ -94,7 +94,13 @@ export class Turns {
     const body = await inlineFiles(given, files, who);
     if (!(await paced(() => this.#needsTurn(body)))) {
       await this.#services.checkTokens?.(who.tenant);
-      const call = { headers: upstreamHeaders(caller), signal, mayRetry: false, logger };
+      const call = {
+        headers: upstreamHeaders(caller),
+        signal,
+        mayRetry: false,
+        isRewritten: caller.isRecalled,
+        logger,
+      };
       return callModel(this.#services, who, passedThrough(body), call);
     }
     const request = await this.#read(body, caller);

@@ -1,5 +1,5 @@
 // The thinking blocks of a history, as a Messages API will take them. Pure.
-import type { Block, MessagesRequest } from "../../protocol/messages.ts";
+import type { Block, Message, MessagesRequest } from "../../protocol/messages.ts";
 import { isObject } from "../core/json.ts";
 import { isNote } from "./openai/call-notes.ts";
 import { isChatReasoning } from "./openai/reasoning.ts";
@@ -14,11 +14,25 @@ const BINDING_BETA = "thinking-binding-controls-2026-08-01";
  * `estimated_tokens` belongs to a stream's deltas, though some clients, and callpen 0.1.0, copy it into the block.
  */
 export function withAcceptedThinking(request: MessagesRequest): MessagesRequest {
-  return mapBlocks(request, (block) => {
+  const accepted = mapBlocks(request, (block) => {
     if (isChatReasoning(block) || isNote(block)) return [];
     const { estimated_tokens: _count, ...rest } = block;
     return block.type === "thinking" ? rest : block;
   });
+  return { ...accepted, messages: accepted.messages.flatMap(withoutFinalThinking) };
+}
+
+/** A reply may be cut while the model thinks, but the API refuses one that ends so. It reads neighbours as one message. */
+function withoutFinalThinking(message: Message, at: number, messages: Message[]): Message | [] {
+  const { role, content } = message;
+  if (role !== "assistant" || typeof content === "string" || messages[at + 1]?.role === role) return message;
+  const length = content.findLastIndex((block) => !isThinking(block)) + 1;
+  if (length === content.length) return message;
+  return length > 0 ? { ...message, content: content.slice(0, length) } : [];
+}
+
+function isThinking({ type }: Block): boolean {
+  return type.endsWith("thinking");
 }
 
 /**
@@ -37,7 +51,7 @@ export function withoutStaleThinking(
   if (isObject(thinking.block_binding) && thinking.block_binding.prefix_mismatch_behavior) return undefined;
   if (thinking.type !== "adaptive" && thinking.type !== "enabled") {
     // The setting below needs thinking to be on.
-    return { call, request: mapBlocks(request, (block) => (block.type.endsWith("thinking") ? [] : block)) };
+    return { call, request: mapBlocks(request, (block) => (isThinking(block) ? [] : block)) };
   }
   // The server drops only the stale blocks, and keeps the thinking that has been done since.
   const betas = new Set([...(call.headers["anthropic-beta"]?.split(/\s*,\s*/) ?? []), BINDING_BETA]);
@@ -48,7 +62,7 @@ export function withoutStaleThinking(
 }
 
 /** A message that loses all of its blocks is left out. */
-function mapBlocks(request: MessagesRequest, map: (block: Block) => Block | []): MessagesRequest {
+export function mapBlocks(request: MessagesRequest, map: (block: Block) => Block | []): MessagesRequest {
   const messages = request.messages.flatMap((message) => {
     if (typeof message.content === "string") return message;
     const content = message.content.flatMap(map);

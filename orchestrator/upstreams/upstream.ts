@@ -10,7 +10,7 @@ export interface ModelCall {
   mayRetry: boolean;
   logger: Logger;
   /** Whether callpen wrote part of the prompt, which may then change though the client changed nothing. */
-  isRewritten?: boolean;
+  isRewritten?: boolean | undefined;
   /** The tools of the client's request. Cassettes compare them, since some reach the model only as signatures. */
   clientTools?: RequestTool[];
   /** The operator's fields for this model, in its server's own terms. */

@@ -5,6 +5,7 @@ import { afterAll, expect, test } from "vitest";
 import { configSchema } from "../../orchestrator/cli/config-file.ts";
 import { DAY_MS } from "../../orchestrator/core/quotas.ts";
 import { freePort } from "../../scripts/support/free-port.mjs";
+import { folderWith, SANDBOX, startServe } from "../cli/program.ts";
 import { sharedGateway } from "../doors/gateways.ts";
 import { skipAhead } from "../store/databases.ts";
 import { testPen } from "../support/backends.ts";
@@ -15,6 +16,7 @@ import { served } from "../support/served.ts";
 import { clientAt, obedientModel, Talk } from "./talk.ts";
 
 const PUBLIC_URL = "https://callpen.example/prefix";
+const WRITE = "open('outputs/a.txt', 'w').write('mine')";
 const SECRET = "dummy-session";
 
 /** By the name in the cookie: how a front end answers. Any other name is a user who is signed in. */
@@ -60,7 +62,7 @@ const programOf = ({ secret }, user) => ({
 
 /** Has a file made in a chat. `open` gives the file's text, or the status and message of the refusal. */
 async function linkIn(url, fields, client = {}) {
-  const text = await new Talk(clientAt(url, client), fields).say("run open('outputs/a.txt', 'w').write('mine')");
+  const text = await new Talk(clientAt(url, client), fields).say(`run ${WRITE}`);
   const link = new URL(/http\S+(?=\))/.exec(text)[0]);
   async function open(headers = {}, at = url) {
     const response = await (client.fetch ?? fetch)(`${at}/download${link.search}`, { headers });
@@ -85,7 +87,9 @@ test("a link opens in each browser of its user, and in nobody else's", async () 
   expect(await open({ ...browserOf("张 ann"), authorization: "Bearer of-a-proxy" })).toBe("mine");
 
   expect(await open(browserOf("bob"))).toBe("403 This link is somebody else's.");
-  expect(await open({ ...browserOf("bob"), ...programOf(key, "ann") })).toMatch(/^403 /);
+  expect(await open({ ...browserOf("bob"), ...programOf(key) })).toMatch(/^403 /);
+  // A program, with a load balancer's cookie, and the name as curl sends it.
+  expect(await open({ cookie: "route=a", ...programOf(key, Buffer.from("张 ann").toString("latin1")) })).toBe("mine");
   expect(await open()).toMatch(/^401 Sign in.*publicUrl/);
 });
 
@@ -107,6 +111,22 @@ test("a front end that names nobody opens nothing, and its answer and the cookie
   expect(JSON.stringify([lines, refusals])).not.toContain(SECRET);
 });
 
+test("the cookies go through no outbound proxy", async () => {
+  // A loopback address never takes the proxy, so the front end gets a name. It stands in for the proxy too.
+  const config = { fileLinks: { "*": { userUrl: userUrl.replace("127.0.0.1", "chat.test") } } };
+  const names = `const dns = require("node:dns"), { lookup } = dns;
+    dns.lookup = (_name, ...rest) => lookup("127.0.0.1", ...rest);`;
+  const env = { HTTP_PROXY: new URL(userUrl).origin, NODE_OPTIONS: "--require ./names.cjs" };
+  const folder = folderWith({ "names.cjs": names, "callpen.json": config, "script.json": [{ code: WRITE }, "Made."] });
+  const flags = [...SANDBOX, "--code", "--config", "callpen.json", "--script", "script.json"];
+  const { url, stop } = await startServe(folder, flags, { env });
+  asked.length = 0;
+  expect(await (await linkIn(url, { user: "ann" })).open(browserOf("ann"))).toBe("mine");
+  // A proxy is sent the whole URL.
+  expect(asked).toMatchObject([{ url: "/me" }]);
+  await stop();
+});
+
 test("a tenant has its own address and field", async () => {
   const { link, open } = await linkOf("numbered", "7");
   expect(link.origin + link.pathname).toBe("https://other.example/download");
@@ -115,6 +135,7 @@ test("a tenant has its own address and field", async () => {
 
 test("a program needs a key of the tenant, and the user's name", async () => {
   const { open, key, keyFor } = await linkOf("unset", "ann");
+  expect(await (await linkOf("unset", "josé")).open(programOf(key, "josé"))).toBe("mine");
   expect(await open(programOf(key, "ann"))).toBe("mine");
   const others = [
     {},
@@ -170,6 +191,8 @@ test("the library opens a link unless its caller names another user", async () =
 
 test.for([
   [{ userUrl, anyone: true }, "cannot open links to anyone"],
+  [{ userUrl: "chat:8080/me" }, "must start with http"],
+  [userUrl, "must be the entry of a tenant"],
   [{ userField: "email" }, "needs userUrl"],
   [{ userUrl: "http://ann:secret@127.0.0.1/me" }, "no user or password"],
   [{ publicUrl: "https://chat.example/?a=1" }, "no query"],

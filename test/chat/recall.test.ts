@@ -115,6 +115,13 @@ test("a failed or repeated request, a new system prompt and retrieved text all l
   expect([await chat.fork().say(add), await chat.say(add)]).toEqual(["2", "2"]);
 });
 
+test("retrieved text is known in a changed template too", async () => {
+  const chat = await talk();
+  await chat.say('Use these: <context><source id="1">A</source></context>\nrun x = 1');
+  chat.messages[0].content = "run x = 1";
+  expect(await chat.say(READ)).toBe("1");
+});
+
 test.for([(name) => `run x = 1 # ${name} <context>a</context>`, (name) => `<context>${name}</context>\nrun x = 1`])(
   "a prompt's own context tags hide no edit (%#)",
   async (prompt) => {

@@ -33,6 +33,18 @@ test("a client that drops the calls of runs can answer a pause, count tokens, an
   expect((await chat.say("Hello.")).content).toMatchObject([{ text: "Hi." }]);
 });
 
+test("a cache marker on a reply that is put back reaches the model, and is not kept", async () => {
+  const chat = await begin();
+  await chat.say("run print('marked')");
+  const marked = chat.messages.at(-1).content.at(-1);
+  marked.cache_control = { type: "ephemeral" };
+  await chat.say("Hello.");
+  expect(model.requests.at(-1).messages.at(-2).content).toMatchObject([marked]);
+  delete chat.messages[1].content.at(-1).cache_control;
+  await chat.say("Hello.");
+  expect(JSON.stringify(model.requests.at(-1).messages)).not.toContain("cache_control");
+});
+
 test("two conversations with the same words keep their own variables", async () => {
   const chats = [await begin(), await begin()];
   for (const chat of chats) await chat.say("run import os; x = os.urandom(8).hex()");

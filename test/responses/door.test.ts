@@ -168,6 +168,18 @@ describe("the code interpreter", () => {
     await expect(create({ tools: [unknown], input: read })).rejects.toMatchObject({ status: 404 });
   });
 
+  test("a branch gets none of the files that another has added", async () => {
+    const { client, create } = await connect();
+    const first = await create({ tools: [interpreter()], input: "x = 1" });
+    for (const text of ["wrong", "right"]) {
+      const { id } = await client.files.create({ file: await fileOf("a.csv", text), purpose: "user_data" });
+      const tools = [interpreter({ type: "auto", file_ids: [id] })];
+      const input = "import os\nprint(os.listdir('inputs'), open('inputs/a.csv').read())";
+      const { output_text } = await create({ tools, input, previous_response_id: first.id });
+      expect(output_text).toBe(`['a.csv'] ${text}\n`);
+    }
+  });
+
   test("code that waits for the client is shown again with its outputs, and an earlier file is cited then", async () => {
     const { create, next } = await connectWithCode();
     const calls = [{ name: "code_execution", input: { code: "print(await lookup())" } }];
@@ -260,6 +272,19 @@ test("a reply that is cut short is incomplete, and a stream that fails raises", 
     usage: { input_tokens: 16, input_tokens_details: { cached_tokens: 5 }, output_tokens: 3, total_tokens: 19 },
   });
   await expect(responses.stream({ model: "m", input: "Hi." }).finalResponse()).rejects.toThrow(/ended before/);
+});
+
+test("files are listed by their purpose", async () => {
+  const { client, anthropic, create } = await connect();
+  const upload = async (purpose) => client.files.create({ file: await fileOf("kept.txt", ""), purpose });
+  const kept = await upload("assistants");
+  await anthropic.files.upload({ file: await fileOf("plain.txt", "") });
+  await create({ tools: [interpreter()], input: "open('outputs/made.txt', 'w').close()" });
+  const names = [];
+  for (const purpose of ["assistants", "user_data", "assistants_output", "batch"])
+    names.push((await client.files.list({ purpose })).data.map(({ filename }) => filename));
+  expect([kept.purpose, names]).toEqual(["assistants", [["kept.txt"], ["plain.txt"], ["made.txt"], []]]);
+  await expect(upload("a b")).rejects.toMatchObject({ status: 400, param: "purpose" });
 });
 
 test("files and models have each vendor's shapes, and a script with a Bearer key keeps Anthropic's", async () => {

@@ -32,6 +32,13 @@ test("an ignored field of a request may differ or be absent, and no other may", 
   await expect(replay(["system", "tools"])).rejects.toThrow(/- +temperature: 1/);
 });
 
+test("an ignored field may be absent together with its parent", async () => {
+  const { path } = await greeted({});
+  const replay = async (ignore) => saying({ output_config: { effort: "low" } })(await replayCassette(path, { ignore }));
+  expect(await replay(["output_config.effort"])).toBe("Hi.");
+  await expect(replay(["output_config.format"])).rejects.toThrow("effort: low");
+});
+
 test.each(["echo.rows.at", "*.rows.at"])("with %s ignored, a call matches by the rest of its input", async (field) => {
   const { path } = await recorded({ tools: [echo] }, (cassette) => callOn(cassette, { rows: [{ at: 1, n: 1 }] }));
   const cassette = await replayCassette(path, { ignore: [field] });
@@ -79,6 +86,7 @@ test.each([clientTool, directTool])(
 
 test.each([
   [{ ignore: ["request_id"] }, /ignore.0: is no field of a request.*TOOL.FIELD/],
+  [{ ignore: ["messages.content.text"] }, /ignore.0: is part of the messages.*normalize/],
   [{ normalize: ["\\s+"] }, "normalize: must be a list of RegExps or a function"],
   [{ mask: { token: undefined } }, "mask.token: must be a string or a RegExp"],
   [{ mask: { token: "" } }, "mask.token: is empty"],

@@ -47,6 +47,23 @@ test("a changed host tool is recorded anew, with the replies that name it and no
   expect(await asking(replayCassette(path, { tools }), ["Hi?", "How?"])).toEqual(["Hi.", "By mirror."]);
 });
 
+test("the real model gets no replayed thinking that a mask has changed", async () => {
+  const thought = (thinking) => ({ type: "thinking", thinking, signature: "c2ln" });
+  const first = [thought("Write to ann@example.com."), thought("Be brief."), says("Sent.")];
+  const { upstream, requests } = await modelServer([first, [says("Bye.")]]);
+  const [path, mask] = [cassettePath(), { email: /\w+@example\.com/ }];
+  async function talk(opening, questions) {
+    const cassette = await opening;
+    const chat = await chatOn(cassette);
+    for (const question of questions) await chat.say(question);
+    await cassette.close();
+  }
+  await talk(recordCassette(path, { upstream, mask }), ["Send it."]);
+  await talk(recordCassette(path, { upstream, mask, onlyNew: true }), ["Send it.", "Thanks."]);
+  expect(requests[1].messages[1].content).toEqual(first.slice(1));
+  await talk(replayCassette(path, { mask }), ["Send it.", "Thanks."]);
+});
+
 test("a failure that no retry mended is asked again", async () => {
   const { upstream } = await modelServer([[says("Hi.")], fails(400, "no_credit"), [says("Bye.")]]);
   const path = cassettePath();

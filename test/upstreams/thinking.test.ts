@@ -1,6 +1,8 @@
 // What a server gives along with a reply, and wants back with it.
 import { describe, expect, test } from "vitest";
 import { eventsOfReply } from "../../protocol/events.ts";
+import { clientAt, LOOKUP, Talk } from "../chat/talk.ts";
+import { testPen } from "../support/backends.ts";
 import { Chat, directTool, refusalOf, typesOf } from "../support/messages-client.ts";
 import { answers, replyOf, runs, says, sends, writeEvents } from "../support/messages-server.ts";
 import { ask, CHAT, chunk, finish, gateway, HELLO, loopback, MESSAGES, streams } from "./servers.ts";
@@ -106,6 +108,21 @@ test("estimated_tokens is kept out of a thinking block, and out of a history tha
   expect(requests.slice(1).map(({ body }) => body.messages[1].content[0])).toEqual([THINKING, THINKING]);
 });
 
+test.each([
+  ["is left out", [[THINKING]], []],
+  ["loses that", [[THINKING, says("So"), THINKING]], [[THINKING, says("So")]]],
+  ["stays if the next message goes on from it", [[THINKING], [says("So")]], [[THINKING], [says("So")]]],
+])("a reply that ends in thinking %s", async (_, given, sent) => {
+  const { url, requests } = await loopback([MESSAGES.replies(DONE)]);
+  const around = (replies) => [
+    ...HELLO.messages,
+    ...replies.map((content) => ({ role: "assistant", content })),
+    ...HELLO.messages,
+  ];
+  await ask(MESSAGES.upstreamAt(url), { messages: around(given) });
+  expect(requests[0].body.messages).toEqual(around(sent));
+});
+
 describe("once the prompt has changed under Claude's thinking", () => {
   const message =
     "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation.";
@@ -117,6 +134,16 @@ describe("once the prompt has changed under Claude's thinking", () => {
     await chat.say();
     return { chat, requests };
   }
+
+  test("a chat without code goes on too, since callpen put that thinking back", async () => {
+    const call = { type: "tool_use", id: "toolu_1", name: "lookup", input: { key: "a" } };
+    const { url, requests } = await loopback([answers([THINKING, call]), STALE, MESSAGES.replies(DONE)]);
+    const { fetch } = await testPen({ upstream: MESSAGES.upstreamAt(url) });
+    const talk = new Talk(clientAt("http://pen", { fetch }), { tools: [LOOKUP] });
+    await talk.say("Go.");
+    expect((await talk.send(...talk.results())).content).toBe("Done.");
+    expect(requests[2].body.thinking).toMatchObject(DROP);
+  });
 
   test.each([
     [undefined, { type: "adaptive", ...DROP }],

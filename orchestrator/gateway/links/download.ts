@@ -7,7 +7,7 @@ import type { Access } from "../access.ts";
 import type { DoorServices } from "../door.ts";
 import type { Env } from "../env.ts";
 import { Refusal } from "../errors.ts";
-import { claimUser, keyOf, whoOf } from "../identity.ts";
+import { claimUserOfHeader, keyOf, whoOf } from "../identity.ts";
 import { isShownInline, sendFile } from "../send-file.ts";
 import { signedInUser } from "./front-end.ts";
 import { linkSettingsOf } from "./settings.ts";
@@ -17,7 +17,7 @@ const NO_PERSON = "This link is nobody's, since the chat's request named no user
 const NO_COOKIE =
   "Sign in to the chat. If you have, this link needs the chat's host name (publicUrl), to get its cookie.";
 const NO_PROOF =
-  "Only the user whose chat made this link may open it. A browser needs fileLinks in the gateway's config, " +
+  "Only the user whose chat made this link may open it. A browser needs a userUrl for this tenant in fileLinks, " +
   "and a program sends the key or token of the chat, and its user in x-callpen-user.";
 
 export async function linkTo(c: Context<Env>, services: DoorServices, file: StoredFile): Promise<string> {
@@ -54,12 +54,17 @@ async function requireOwner(
   const { userUrl, userField, anyone } = linkSettingsOf(links, link.tenant);
   const cookie = c.req.header("cookie");
   if (anyone) return;
-  if (userUrl && cookie) return requireUser(await signedInUser(cookie, userUrl, userField), link);
   if (access && keyOf(c)) {
-    await access.admit(c, "tenant");
-    if (!(await files.known(whoOf(c), link.file.id))) throw new Refusal(403, NOT_YOURS);
-    return requireUser(namedUser(c), link);
+    try {
+      await access.admit(c, "tenant");
+      if (!(await files.known(whoOf(c), link.file.id))) throw new Refusal(403, NOT_YOURS);
+      return requireUser(namedUser(c), link);
+    } catch (error) {
+      // A sign-in proxy may have added a token of its own to a browser's request.
+      if (!(error instanceof Refusal && userUrl && cookie)) throw error;
+    }
   }
+  if (userUrl && cookie) return requireUser(await signedInUser(cookie, userUrl, userField), link);
   if (userUrl) throw new Refusal(401, NO_COOKIE);
   if (link.userKey === undefined) return;
   if (access) throw new Refusal(401, NO_PROOF);
@@ -68,7 +73,7 @@ async function requireOwner(
 }
 
 function namedUser(c: Context<Env>): string | undefined {
-  claimUser(c, { "x-callpen-user": c.req.header("x-callpen-user") });
+  claimUserOfHeader(c);
   return c.get("user")?.user;
 }
 

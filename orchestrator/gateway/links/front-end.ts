@@ -1,13 +1,13 @@
 // Asks a chat front end, or the proxy before it, whose browser has sent these cookies. Nothing is kept, so a sign-out
 // counts at once, and any replica can answer.
 import { rootMessageOf } from "../../core/errors.ts";
-import { outboundFetch } from "../../core/outbound.ts";
+import { directFetch } from "../../core/outbound.ts";
 import { Refusal } from "../errors.ts";
 import { nameAt } from "../oidc/claims.ts";
 
 const TIMEOUT_MS = 5000;
 
-let outbound: Promise<typeof fetch> | undefined;
+let direct: Promise<typeof fetch> | undefined;
 
 export async function signedInUser(cookie: string, userUrl: string, userField = "id"): Promise<string> {
   const response = await ask(userUrl, cookie).catch((cause: unknown) => {
@@ -27,8 +27,8 @@ export async function signedInUser(cookie: string, userUrl: string, userField = 
 }
 
 async function ask(url: string, cookie: string): Promise<{ ok: boolean; status: number; text: string }> {
-  outbound ??= outboundFetch();
-  const fetch = await outbound;
+  direct ??= directFetch();
+  const fetch = await direct;
   const response = await fetch(url, {
     headers: { cookie, accept: "application/json" },
     // The cookies must go nowhere else.

@@ -2,18 +2,24 @@
 import { z } from "zod";
 import { tenantName } from "../../core/quotas.ts";
 
-const httpUrl = z.url({ protocol: /^https?$/ });
+const httpUrl = z.url({ protocol: /^https?$/, error: "must start with http:// or https://", abort: true });
 
 /** It goes into Markdown. */
 export const publicUrl = httpUrl.regex(/^[^\s?#@()<>]+$/, "must have no query, fragment, user, spaces or brackets");
 
 const entry = z
-  .strictObject({
-    publicUrl: publicUrl.optional(),
-    userUrl: httpUrl.regex(/^https?:\/\/[^/@]+(?:\/|$)/i, "must have no user or password").optional(),
-    userField: z.string().min(1).optional(),
-    anyone: z.boolean().optional(),
-  })
+  .strictObject(
+    {
+      publicUrl: publicUrl.optional(),
+      userUrl: httpUrl.regex(/^https?:\/\/[^/@]+(?:\/|$)/i, "must have no user or password").optional(),
+      userField: z.string().min(1).optional(),
+      anyone: z.boolean().optional(),
+    },
+    {
+      error: ({ code }) =>
+        code === "invalid_type" ? 'must be the entry of a tenant or of "*", as in "*": { userUrl: URL }' : undefined,
+    },
+  )
   .refine(({ userUrl, anyone }) => !(userUrl && anyone), "has userUrl, so it cannot open links to anyone")
   .refine(({ userUrl, userField }) => userUrl || !userField, "userField needs userUrl");
 

@@ -71,9 +71,17 @@ export function restore(
     });
     const results = blocks.filter((block) => cutShort.has(block)).map(cutShortResult);
     if (replies.some(({ wasTold }) => wasTold)) tellOfNewSandbox(history);
-    history.push({ role, content: [...blocks, ...results] });
+    history.push({ role, content: [...withMarkerOf(sent, blocks), ...results] });
   }
   return history;
+}
+
+/** The client's cache marker is on a block that a kept one has replaced. It goes to the end of the reply. */
+function withMarkerOf(sent: Block[], blocks: Block[]): Block[] {
+  const cache_control = sent.findLast((block) => block.cache_control)?.cache_control;
+  if (!cache_control || blocks.some((block) => block.cache_control)) return blocks;
+  const last = blocks.findLast(({ type }) => !type.endsWith("thinking"));
+  return blocks.map((block) => (block === last ? { ...block, cache_control } : block));
 }
 
 /** Adds the notice to the user's last message. */

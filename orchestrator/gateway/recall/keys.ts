@@ -10,7 +10,7 @@ import { withoutMarkers } from "../../turn/continuation.ts";
  * Open WebUI puts its sources before the newest question, up to these tags, and leaves them out in later requests. Other
  * programs' prompts have `</context>` too, and there all of the text counts.
  */
-const END_OF_RETRIEVED = "</source>\n</context>\n";
+const [END_OF_SOURCE, END_OF_RETRIEVED] = ["</source>", "</context>"];
 /** No model writes more, and taking the spaces out of more would hold up the event loop. */
 const LONGEST_REPLY_CHARS = 1024 * 1024;
 const RUN = "run:";
@@ -75,5 +75,6 @@ function asAsked(block: Block): unknown {
   if (block.type !== "text") return block;
   const text = String(block.text);
   const at = text.lastIndexOf(END_OF_RETRIEVED);
-  return (at >= 0 && text.slice(at + END_OF_RETRIEVED.length).trim()) || text.trim();
+  const hasSources = at >= 0 && text.slice(0, at).trimEnd().endsWith(END_OF_SOURCE);
+  return (hasSources && text.slice(at + END_OF_RETRIEVED.length).trim()) || text.trim();
 }

@@ -23,8 +23,8 @@ export interface RecallOptions {
   scope?: string | undefined;
   /** The blocks that the client will send back, if the door does not show it all of the reply's text. */
   shown?: ((content: Block[]) => Block[]) | undefined;
-  /** Changes the request once its history is whole, and its last container is known. No key depends on the change. */
-  amend?: ((request: MessagesRequest, containerId: string | undefined) => Promise<MessagesRequest>) | undefined;
+  /** Changes the request once its history is whole and it names the container that it goes on in. No key depends on the change. */
+  amend?: ((request: MessagesRequest) => Promise<MessagesRequest>) | undefined;
 }
 
 /** What a request goes on from. */
@@ -52,12 +52,12 @@ export async function* respondWithRecall(
   const { turns, conversations } = services;
   const { tenant } = caller.who;
   const recalled = await recall(services, given, caller.who, scope);
-  if (amend) recalled.request = await amend(recalled.request, recalled.container?.id);
   const hasCode = await turns.offersCode(recalled.request, tenant);
   if (hasCode && !recalled.after) await conversations.checkRoom(tenant);
 
   const fold = new Fold();
-  for await (const event of respondOnBranch(services, recalled, extend(caller, { waitsToEnd: true }))) {
+  const asker = extend(caller, { waitsToEnd: true, isRecalled: recalled.parent !== undefined });
+  for await (const event of respondOnBranch(services, recalled, asker, amend)) {
     fold.add(event);
     const { content } = fold.reply;
     // With code even a plain reply is noted, so that its twin is known to be one. Without, only a call's thinking is.
@@ -119,13 +119,14 @@ async function* respondOnBranch(
   services: DoorServices,
   recalled: Recalled,
   caller: Caller,
+  amend: RecallOptions["amend"] = async (request) => request,
 ): AsyncGenerator<StreamEvent> {
   const { turns, conversations } = services;
   const { request, container } = recalled;
-  const inContainer = extend(request, { container: container?.id });
+  const inContainer = (): Promise<MessagesRequest> => amend(extend(request, { container: container?.id }));
   // A client that names a container has chosen what its branches share.
   if (container && (recalled.isResuming || request.container === container.id)) {
-    return yield* turns.respond(inContainer, caller);
+    return yield* turns.respond(await inContainer(), caller);
   }
   if (container && !request.container) {
     const { tenant, turnId } = caller.who;
@@ -133,7 +134,7 @@ async function* respondOnBranch(
     if (await conversations.claim(tenant, container.claim, await digestOf(caller.idempotencyKey ?? turnId))) {
       const unclaim = (): Promise<void> => conversations.unclaim(tenant, container.claim);
       try {
-        return yield* unlessCodeRuns(turns.respond(inContainer, caller), caller.signal, unclaim);
+        return yield* unlessCodeRuns(turns.respond(await inContainer(), caller), caller.signal, unclaim);
       } catch (error) {
         if (!(error instanceof ContainerNotFoundError)) throw error;
       }
@@ -141,7 +142,7 @@ async function* respondOnBranch(
   }
   recalled.container = undefined;
   if (recalled.hadVariables) tellOfNewSandbox(request.messages);
-  yield* turns.respond(request, caller);
+  yield* turns.respond(await amend(request), caller);
 }
 
 /** Passes the events on, and calls `then` once it is sure that the turn has started no code. */

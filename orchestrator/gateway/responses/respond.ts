@@ -98,10 +98,11 @@ export class Responder {
     const hasCode = await services.turns.offersCode(asked, who.tenant);
     let history: Message[] = [];
     let uploads: StoredFile[] = [];
-    const amend = async (restored: MessagesRequest, lastContainerId = ""): Promise<MessagesRequest> => {
+    const amend = async (restored: MessagesRequest): Promise<MessagesRequest> => {
       history = restored.messages;
       if (!container) return restored;
-      const files = await filesIn(container.id ?? lastContainerId).list(askedIds);
+      // A branch that gets a new container has no id yet, and none of the files that other branches have added.
+      const files = await filesIn(container.id ?? String(restored.container ?? "")).list(askedIds);
       uploads = files.filter(({ id, downloadable }) => !downloadable || askedIds.includes(id));
       return withUploads(restored, uploads, askedIds);
     };

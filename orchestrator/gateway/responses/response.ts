@@ -12,7 +12,7 @@ const SETTINGS = {
   parallel_tool_calls: true,
   prompt_cache_key: null,
   prompt_cache_retention: null,
-  reasoning: { effort: null, summary: null },
+  reasoning: { context: "all_turns", effort: null, mode: "standard", summary: null },
   safety_identifier: null,
   temperature: 1,
   text: { format: { type: "text" }, verbosity: "medium" },

@@ -70,7 +70,7 @@ export async function recordCassette(
   for (const { request, outcome } of valid.exchanges) add(request, outcome);
   const earlier = new Set([...exchanges, ...calls]);
 
-  const model = recordingModel(upstream ? Upstream.modelOf(upstream) : NO_MODEL, add);
+  const model = recordingModel(upstream ? Upstream.modelOf(upstream) : NO_MODEL, add, matching.masks);
   const replies = replayingModel(exchanges, matching, mismatches, model);
   const answers = new CallReplay(calls, matching, mismatches);
   const unused = (): (Exchange | RecordedCall)[] => [...replies.unused(), ...answers.unused];

@@ -27,14 +27,18 @@ function isExactInteger(value: unknown): boolean {
   return isObject(value) && Object.getPrototypeOf(value) === null && "rawJSON" in value;
 }
 
-/** Leaves out the field at the end of `path`, which passes through lists, and in which `*` is any key. */
+/**
+ * Leaves out the field at the end of `path`, which passes through lists, and in which `*` is any key. An object on the way
+ * that is then empty goes too, since without that field it may not be there at all.
+ */
 export function without<T>(value: T, path: readonly string[]): T {
   if (Array.isArray(value)) return value.map((each) => without(each, path)) as T;
   if (!isObject(value)) return value;
   const [first, ...rest] = path;
   const entries = Object.entries(value).flatMap(([key, member]) => {
     if (first !== key && first !== "*") return [[key, member]];
-    return rest.length > 0 ? [[key, without(member, rest)]] : [];
+    const left = rest.length > 0 ? without(member, rest) : {};
+    return isObject(left) && Object.keys(left).length === 0 ? [] : [[key, left]];
   });
   return Object.fromEntries(entries);
 }

@@ -26,7 +26,8 @@ const ignoredField = z
   .refine(
     (path) => path === "tools" || KEPT_FIELDS.has(path) || /^[^.]+(\.[^.]+)+$/.test(path),
     "is no field of a request that is compared. For a field of a tool's input, write TOOL.FIELD",
-  );
+  )
+  .refine((path) => !path.startsWith("messages."), "is part of the messages, where only `normalize` allows a change");
 
 const maskRule = z
   .union(

@@ -1,10 +1,13 @@
 import { Fold } from "../../../protocol/events.ts";
+import type { Block } from "../../../protocol/messages.ts";
+import { mapBlocks } from "../../upstreams/thinking.ts";
 import { type Model, UpstreamError } from "../../upstreams/upstream.ts";
 import type { AddExchange, Outcome } from "./exchanges.ts";
+import type { Masks } from "./masks.ts";
 import { type RecordedRequest, recordedRequest } from "./request.ts";
 
 /** The same model, which hands what it is asked and answers to `add`. Headers never get there. */
-export function recordingModel(model: Model, add: AddExchange): Model {
+export function recordingModel(model: Model, add: AddExchange, masks: Masks): Model {
   /** A failure is recorded without its message, in which servers quote the key that they refused. */
   function addFailure(asked: RecordedRequest, error: unknown, reply?: Outcome["reply"]): void {
     if (!(error instanceof UpstreamError)) return;
@@ -22,6 +25,10 @@ export function recordingModel(model: Model, add: AddExchange): Model {
     }
   }
 
+  /** Thinking that was replayed with a stand-in in it no longer fits its signature. */
+  const unlessMasked = (block: Block): Block | [] =>
+    block.type === "thinking" && masks.standInsIn(block.thinking).length > 0 ? [] : block;
+
   return {
     providerOf: (name) => model.providerOf?.(name),
     async *stream(request, call) {
@@ -29,7 +36,7 @@ export function recordingModel(model: Model, add: AddExchange): Model {
       const fold = new Fold();
       let begun = false;
       try {
-        for await (const event of model.stream(request, call)) {
+        for await (const event of model.stream(mapBlocks(request, unlessMasked), call)) {
           fold.add(event);
           begun = true;
           if (event.type === "message_stop") add(asked, { reply: fold.reply });

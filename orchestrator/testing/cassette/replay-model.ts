@@ -82,11 +82,11 @@ export function replayingModel(
 
 /** Version 1 did not record the client's tools that only code calls, so there they cannot be compared. */
 function asInVersion1(request: RecordedRequest): RecordedRequest {
-  return without(request, ["settings", "code_tools"]);
+  return { ...request, settings: without(request.settings, ["code_tools"]) };
 }
 
 function withoutTools(request: RecordedRequest): RecordedRequest {
-  return without(asInVersion1(request), ["settings", "tools"]);
+  return { ...request, settings: without(asInVersion1(request).settings, ["tools"]) };
 }
 
 function toolsOf({ settings: { tools = [], code_tools = [] } }: RecordedRequest): Definition[] {
