@@ -11,6 +11,7 @@ import {
 } from "../../protocol/messages.ts";
 import { idFrom, inBase58, newId } from "../core/ids.ts";
 import { isObject } from "../core/json.ts";
+import { isThinking } from "../upstreams/thinking.ts";
 
 /** Lets a call from code be recognised after a client has stripped its `caller`. */
 const FROM_CODE_MARK = "cPen7x";
@@ -35,6 +36,12 @@ export function allBlocks(messages: Message[]): Block[] {
   const blocks: Block[] = [];
   for (const message of messages) for (const block of blocksOf(message)) blocks.push(block);
   return blocks;
+}
+
+/** Puts a cache marker on the last block that can carry one, unless that has its own. */
+export function withMarker(blocks: Block[], cache_control: unknown): Block[] {
+  const last = blocks.findLastIndex((block) => !isThinking(block));
+  return blocks.map((block, at) => (at === last && !block.cache_control ? { ...block, cache_control } : block));
 }
 
 export function isServerCall(block: Block): block is ToolUse & { type: "server_tool_use" } {

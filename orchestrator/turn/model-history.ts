@@ -12,6 +12,7 @@ import {
   isUpload,
   modelIdOf,
   unwrapMisdirected,
+  withMarker,
 } from "./blocks.ts";
 import { resultForModel } from "./result-text.ts";
 
@@ -98,11 +99,7 @@ class HistoryWriter {
   #moveMarker({ cache_control }: Block): void {
     const last = this.#messages.at(-1);
     if (!cache_control || !last) return;
-    const content = [...blocksOf(last)];
-    const index = content.findLastIndex(({ type }) => !type.endsWith("thinking"));
-    const target = content[index];
-    if (!target || target.cache_control) return;
-    content[index] = { ...target, cache_control };
+    const content = withMarker(blocksOf(last), cache_control);
     // Only our own messages may be changed in place.
     if (last === this.#reply || last === this.#answers) last.content = content;
     else this.#messages[this.#messages.length - 1] = { ...last, content };

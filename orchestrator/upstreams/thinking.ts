@@ -31,7 +31,7 @@ function withoutFinalThinking(message: Message, at: number, messages: Message[])
   return length > 0 ? { ...message, content: content.slice(0, length) } : [];
 }
 
-function isThinking({ type }: Block): boolean {
+export function isThinking({ type }: Block): boolean {
   return type.endsWith("thinking");
 }
 

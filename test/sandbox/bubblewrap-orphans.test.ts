@@ -29,7 +29,7 @@ async function expectNothingLeft(template: boolean, isLaunched: string): Promise
   await host.ended;
   expect(host.child.signalCode).toBe("SIGKILL");
   // On a busy machine the host may have got as far as the sandbox's record.
-  await expect.poll(() => readdirSync(folder)).toContain("box");
+  await expect.poll(() => readdirSync(folder).filter((name) => name !== "box.json")).toEqual(["box"]);
 
   const next = await keepAlive(openBackend(options));
   onTestFinished(() => next.close());

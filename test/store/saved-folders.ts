@@ -39,7 +39,10 @@ export async function expectServedWhole(version: string, where: { dataDir: strin
   expect(await messages.create(request)).toMatchObject({ id: reply.id, content: reply.content });
 
   const [{ file_id }] = resultIn(reply).content;
-  expect((await files.list()).data).toMatchObject([...(chat ? [{}, {}] : []), { id: file_id, filename: "made.txt" }]);
+  expect((await files.list()).data).toMatchObject([
+    ...Array(chat ? 2 : 0).fill({ filename: "made.txt" }),
+    { id: file_id, filename: "made.txt" },
+  ]);
   expect(await (await files.download(file_id)).text()).toBe("made é");
 
   const history = [...request.messages, { role: "assistant", content: reply.content }];

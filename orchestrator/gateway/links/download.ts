@@ -69,7 +69,8 @@ async function requireOwner(
   if (link.userKey === undefined) return;
   if (access) throw new Refusal(401, NO_PROOF);
   // Without keys every caller is trusted, but one that serves several people can say whom it serves.
-  if (namedUser(c)) requireUser(namedUser(c), link);
+  const user = namedUser(c);
+  if (user) requireUser(user, link);
 }
 
 function namedUser(c: Context<Env>): string | undefined {

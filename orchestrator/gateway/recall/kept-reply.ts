@@ -1,6 +1,6 @@
 // What is stored of one reply, and the history that comes from putting that back. Pure.
 import type { Block, Message, ToolUse } from "../../../protocol/messages.ts";
-import { blocksOf, isCallFromCode, isServerCall, isServerResult, isToolUse } from "../../turn/blocks.ts";
+import { blocksOf, isCallFromCode, isServerCall, isServerResult, isToolUse, withMarker } from "../../turn/blocks.ts";
 
 /** A stored format: fields may only be added. */
 export interface KeptReply {
@@ -79,9 +79,7 @@ export function restore(
 /** The client's cache marker is on a block that a kept one has replaced. It goes to the end of the reply. */
 function withMarkerOf(sent: Block[], blocks: Block[]): Block[] {
   const cache_control = sent.findLast((block) => block.cache_control)?.cache_control;
-  if (!cache_control || blocks.some((block) => block.cache_control)) return blocks;
-  const last = blocks.findLast(({ type }) => !type.endsWith("thinking"));
-  return blocks.map((block) => (block === last ? { ...block, cache_control } : block));
+  return !cache_control || blocks.some((block) => block.cache_control) ? blocks : withMarker(blocks, cache_control);
 }
 
 /** Adds the notice to the user's last message. */
