@@ -1,6 +1,7 @@
 // What only this door has. test/doors holds it to the behaviours of every door.
 import OpenAI, { toFile } from "openai";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
+import { Conversations } from "../../orchestrator/store/conversations.ts";
 import { eventsOfReply } from "../../protocol/events.ts";
 import { answers, modelServer, replyOf, says, writeEvents } from "../support/messages-server.ts";
 import { served } from "../support/served.ts";
@@ -166,6 +167,15 @@ describe("the code interpreter", () => {
     expect([(await client.containers.files.list(container_id)).data, await readAgain()]).toEqual([[second], both]);
     const unknown = interpreter({ type: "auto", file_ids: ["file_none"] });
     await expect(create({ tools: [unknown], input: read })).rejects.toMatchObject({ status: 404 });
+  });
+
+  test("a request whose container's files cannot be read leaves the variables", async () => {
+    const { create, next } = await connect();
+    const first = await create({ tools: [interpreter()], input: "x = 7" });
+    const read = vi.spyOn(Conversations.prototype, "findWhole").mockRejectedValueOnce(new Error("down"));
+    await expect(next(first, "print(x)")).rejects.toMatchObject({ status: 500 });
+    read.mockRestore();
+    expect((await next(first, "print(x)")).output_text).toBe("7\n");
   });
 
   test("a branch gets none of the files that another has added", async () => {

@@ -23,7 +23,7 @@ export interface RecallOptions {
   scope?: string | undefined;
   /** The blocks that the client will send back, if the door does not show it all of the reply's text. */
   shown?: ((content: Block[]) => Block[]) | undefined;
-  /** Changes the request once its history is whole and it names the container that it goes on in. No key depends on the change. */
+  /** Changes the request once it has its whole history and its container. No key depends on the change. */
   amend?: ((request: MessagesRequest) => Promise<MessagesRequest>) | undefined;
 }
 
@@ -130,11 +130,13 @@ async function* respondOnBranch(
   }
   if (container && !request.container) {
     const { tenant, turnId } = caller.who;
+    // Before the claim, which only a turn gives back.
+    const amended = await inContainer();
     // A retry with an `Idempotency-Key` must become the same request as its first attempt.
     if (await conversations.claim(tenant, container.claim, await digestOf(caller.idempotencyKey ?? turnId))) {
       const unclaim = (): Promise<void> => conversations.unclaim(tenant, container.claim);
       try {
-        return yield* unlessCodeRuns(turns.respond(await inContainer(), caller), caller.signal, unclaim);
+        return yield* unlessCodeRuns(turns.respond(amended, caller), caller.signal, unclaim);
       } catch (error) {
         if (!(error instanceof ContainerNotFoundError)) throw error;
       }
